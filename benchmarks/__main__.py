@@ -48,6 +48,7 @@ TABLES: dict[str, tuple[list[str], dict[str, Measure]]] = {
             "wide-completion": wide.completion,
             "wide-edit": wide.edit,
             "wide-diffs": wide.diffs,
+            "wide-blocks": wide.blocks,
             "wide-flood": wide.flood,
             "wide-undo": wide.undo,
             "wide-conversations": wide.conversations,

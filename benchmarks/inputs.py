@@ -84,6 +84,18 @@ STREAMS = {
 }
 
 
+BLOCKS = {
+    "a nested list": ("1. Outline\n", "   - item **here**\n"),
+    "a quote": ("", "> Some *words* here.\n>\n"),
+    "a paragraph": ("", "log `line` here **now**\n"),
+    "a line": ("", "word **b** and `c` "),
+    "a fence in a list": ("- Code:\n  ```python\n", "  total = f(1)\n"),
+    "a table in a quote": ("> a | b\n> -|-\n", "> one | `two`\n"),
+    "reasoning": ("<think>", "Let me check that again.\n"),
+}
+"""How a block opens, and what a model that is stuck repeats in it."""
+
+
 def tokens(kind: str, number: int = 20_000) -> list[str]:
     """One of `STREAMS`, cut into `number` tokens so that every kind lasts equally long."""
     text, pieces = STREAMS[kind](Random(SEED)) + "\n\n", number - 1

@@ -116,6 +116,23 @@ def diffs(trial: Trial) -> Figures:
     yield _echo(label, echoes)
 
 
+def blocks(trial: Trial) -> Figures:
+    """One block of 30,000 repeats, at 3,000 a second with everything expanded, and then resumed."""
+    for name, (opening, repeated) in inputs.BLOCKS.items():
+        closing = "</think>" * (name == "reasoning") + "\n\n"
+        trial.serve(Script(answer=[opening, *[repeated] * 30_000, closing, END], rate=3000))
+        app = trial.app()
+        app.send("\x0f")
+        yield _echo(f"30,000 repeats in {name}, streaming", app.type_until(app.watch(END, app.say(TASK)), PAUSE))
+        app.settle()
+        app.process.terminate()
+        app.process.wait()
+        app = trial.launch("--continue")
+        app.ready()
+        yield _echo(f"30,000 repeats in {name}, resuming", app.type_until(app.watch(END), PAUSE))
+        app.process.terminate()
+
+
 def flood(trial: Trial) -> Figures:
     command = f"yes '{inputs.words(Random(inputs.SEED), 12)}' | head -c 1000000000 && echo total $((6 * 7))"
     script = Script([Call("shell", {"command": command}, "total 42")])

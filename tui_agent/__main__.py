@@ -23,14 +23,20 @@ def main() -> None:
 
 
 def _dispatch() -> int:
-    if sys.argv[1:]:
-        from tui_agent.cli.main import cli
-
-        cli(prog_name="tui-agent")
-        return 0
+    """The usual ways to open the app skip the parser, which takes half as long to load as the app does."""
     from tui_agent.cli.launch import launch
 
-    return launch({})  # with nothing to parse, the parser's import is a fifth of the wait saved
+    match sys.argv[1:]:
+        case []:
+            return launch({})
+        case ["-c" | "--continue"]:
+            return launch({"resume": "latest"})
+        case ["-r" | "--resume", conversation] if conversation.isalnum():
+            return launch({"resume": conversation})
+    from tui_agent.cli.main import cli
+
+    cli(prog_name="tui-agent")
+    return 0
 
 
 def _report(error: Exception) -> int:

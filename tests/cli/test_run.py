@@ -6,10 +6,13 @@ import sys
 
 import psutil
 import pytest
+from typer.testing import CliRunner
 
 from tests.support.program import COMMAND, eventually, run
 from tests.support.server import error
 from tui_agent import call
+from tui_agent.__main__ import _dispatch
+from tui_agent.cli.main import cli
 
 
 @pytest.fixture
@@ -134,6 +137,16 @@ def test_a_signal_stops_the_command_and_the_conversation_resumes(agent, server, 
 def test_the_workspaces_files_are_not_imported(root):
     (root / "typer.py").write_text("raise SystemExit('imported')")
     assert run("--version", cwd=root).stdout.startswith("tui-agent ")
+
+
+@pytest.mark.parametrize("arguments", [[], ["-c"], ["--continue"], ["-r", "0a1b"], ["--resume", "0a1b"]])
+def test_the_short_ways_into_the_app_mean_what_the_parser_says(arguments, monkeypatch):
+    opened = []
+    monkeypatch.setattr("tui_agent.cli.launch.launch", lambda options: opened.append(options) or 0)
+    monkeypatch.setattr(sys, "argv", ["tui-agent", *arguments])
+    assert _dispatch() == CliRunner().invoke(cli, arguments).exit_code == 0
+    short, parsed = opened
+    assert short == parsed
 
 
 def test_importing_the_package_loads_neither_textual_nor_openai():

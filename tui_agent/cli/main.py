@@ -30,15 +30,19 @@ cli = typer.Typer(
 )
 
 
-@cli.callback(invoke_without_command=True)
-@with_options
-def app(
-    context: Context, options: Options, version: Annotated[bool, Option("--version", help="Show the version.")] = False
-) -> None:
-    """The coding agent you can watch, check and take back. With no command, it opens the app."""
-    if version:
+def _show_version(asked: bool) -> None:
+    if asked:
         print(f"tui-agent {__version__}")
         raise Exit
+
+
+Version = Annotated[bool, Option("--version", is_eager=True, callback=_show_version, help="Show the version.")]
+
+
+@cli.callback(invoke_without_command=True)
+@with_options
+def app(context: Context, options: Options, version: Version = False) -> None:
+    """The coding agent you can watch, check and take back. With no command, it opens the app."""
     if context.invoked_subcommand is None:
         from tui_agent.cli.launch import launch
 

@@ -20,6 +20,7 @@ from tui_agent.core.errors import AgentError, describe
 from tui_agent.core.text import visible
 from tui_agent.store.folders import folder
 from tui_agent.tui.keys import Keymap
+from tui_agent.tui.pauses import shorten_pauses
 from tui_agent.tui.screens.main import MainScreen
 from tui_agent.tui.themes import load_theme, theme_names
 
@@ -72,6 +73,7 @@ class AgentApp(App[None], inherit_bindings=False):
             loop.add_signal_handler(number, self.leave, number)
         terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
         sys.__stderr__ = io.TextIOWrapper(terminal, "utf-8", "replace")  # type: ignore[misc]
+        shorten_pauses(lambda: len(self.screen_stack) == 1)
         self.run(mouse=self._first_look.get("mouse") is not False, loop=loop)
         return 128 + self._signal if self._signal else self.return_code or 0
 

@@ -51,7 +51,7 @@ async def run_process(
     on_error: Sink | None = None,
 ) -> Exit:
     """Run `argv` to its end. Without `on_error`, stderr goes to `on_output`. Raises `OSError` if it cannot start."""
-    family = _Family()
+    family = await asyncio.to_thread(_Family)
     with ExitStack() as files:
         process = subprocess.Popen(
             argv,

@@ -1,8 +1,13 @@
+import re
+from random import Random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.views import rows, styled
+from tui_agent.tui.render import blocks
+from tui_agent.tui.render.blocks import Blocks
 from tui_agent.tui.render.lines import cells, plain, wrap
 from tui_agent.tui.render.markdown import Markdown
 
@@ -31,31 +36,88 @@ PIECES = [
 ]
 
 
+MARKERS = ["", " ", "  ", "    ", "\t", "> ", ">", ">\t", "- ", "- ", "* ", "-", "-   ", "1. ", "2. ", "10) "]
+LEAVES = [
+    *([line] for line in ("", "", "a", "b **c", "d** e", "```", "~~~", "# h", "---", "a|b", "-|-", "\r", "x\\", "y  ")),
+    ["a|b", "-|-", "1|2", "longer|x", "3|4"],
+    ["```py", *['x = """', "", "y"] * 9],
+    ["one *two", "three* four", "five"] * 2,
+]
+
+
 def whole(text):
-    return Markdown().update(text)
+    return Blocks([line.removesuffix("\r") for line in text.split("\n")]).lines
 
 
 def looks(lines):
     return [(line.rows(30), line.copy()) for line in lines]
 
 
-@settings(max_examples=250)
-@given(st.lists(st.sampled_from(PIECES), min_size=8, max_size=40).map("".join), st.integers(1, 12))
-def test_a_streamed_reply_renders_as_the_whole_one(text, step):
+def check_streaming(text, step):
     markdown = Markdown()
     for end in range(0, len(text), step):
         markdown.update(text[:end])
-    assert looks(markdown.update(text)) == looks(whole(text))
+    assert looks(markdown.update(text)) == looks(whole(text)), text
+
+
+@settings(max_examples=250)
+@given(st.lists(st.sampled_from(PIECES), min_size=8, max_size=40).map("".join), st.integers(1, 12))
+def test_a_streamed_reply_renders_as_the_whole_one(text, step):
+    check_streaming(text, step)
+
+
+def test_so_do_blocks_inside_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "_PIECE_LINES", 3)
+    random = Random(1)
+    for _ in range(300):
+        lines, indents = [], []
+        for _ in range(random.randint(3, 15)):
+            kept = indents[: random.choice([0, 1, 2, 9, 9, 9])]
+            markers = kept + random.choices(MARKERS, k=random.choice([0, 0, 0, 1, 2]))
+            indents = [re.sub(r"[^>\t]", " ", marker) for marker in markers]
+            first, *rest = random.choice(LEAVES)
+            lines += ["".join(markers) + first, *("".join(indents) + line for line in rest)]
+        check_streaming("\n".join(lines), random.randint(3, 30))
 
 
 @pytest.mark.parametrize(
-    ("start", "more"), [("", "Text.\n\n"), ("", "- item\n"), ("```py\n", "x = 1\n"), ("a|b\n-|-\n", "1|2\n")]
+    ("start", "more"),
+    [
+        ("", "Text.\n\n"),
+        ("", "- item\n"),
+        ("", "- a|b\n"),
+        ("```py\n", "x = 1\n"),
+        ("a|b\n-|-\n", "1|2\n"),
+        ("- a\n", "  - item\n"),
+        ("1. a\n\n", "   7. item\n"),
+        ("1. a\n   ```py\n", "   x = 1\n"),
+        ("", "> Text.\n>\n"),
+        ("> - a|b\n>   -|-\n", ">   1|2\n"),
+        ("", "    x = 1\n"),
+        ("", "one **line** of a log\n"),
+        ("> a\n", "still in the quote\n"),
+    ],
 )
 def test_only_the_end_of_a_long_block_is_rendered_again(start, more):
     markdown = Markdown()
-    before = markdown.update(start + more * 200)
-    after = markdown.update(start + more * 201)
-    assert sum(line not in before for line in after) < 30
+    before = markdown.update(start + more * 1000)
+    after = markdown.update(text := start + more * 1001)
+    assert sum(line.copy().count("\n") + 1 for line in set(after) - set(before) if line.copy()) < 110
+    assert looks(after) == looks(whole(text))
+
+
+def test_a_long_paragraph_keeps_its_styles_and_only_a_very_long_line_is_left_as_it_is():
+    line, data = "**a** " + "b" * 300, "**c** " * 2000
+    lines = whole("\n".join([line] * 100 + [data] + [line] * 100))
+    assert "\n".join(plain(line.spans) for line in lines).split("\n") == [
+        *[line.replace("*", "")] * 100,
+        data.strip(),
+        *[line.replace("*", "")] * 100,
+    ]
+
+
+def test_a_row_with_a_huge_cell_keeps_all_of_it():
+    assert "".join(rows(whole("a|b\n-|-\nx|" + "y" * 60_000), 80)).count("y") == 60_000
 
 
 def test_text_that_is_replaced_starts_over():

@@ -49,6 +49,8 @@ async def open_agent(app: AgentApp) -> Agent:
         if not await conversations.offer_fork(app, error):
             raise
         agent = await asyncio.to_thread(build, **app.options | {"fork": True})
+    if agent.log.transcript.steps:
+        await asyncio.to_thread(__import__, "tui_agent.tui.render.markdown")
     app.keymap.change(agent.settings.keys)
     app.set_keymap(app.keymap.changes)
     try:

@@ -1,5 +1,7 @@
 """Help, mode, theme and leaving."""
 
+import asyncio
+
 from tui_agent.core.errors import AgentError
 from tui_agent.core.policy import MODES
 from tui_agent.store import config
@@ -63,7 +65,7 @@ async def choose_theme(app: AgentApp, name: str) -> None:
             return
         name = picked
     app.use_theme(name)
-    config.save(theme=name)
+    await asyncio.to_thread(config.save, theme=name)
 
 
 async def leave(app: AgentApp, _: str) -> None:

@@ -27,7 +27,7 @@ async def choose_model(app: AgentApp, name: str) -> None:
         app.main.update()
         await app.agent.loop.requester.ready()  # a model that cannot be loaded must not become the default
         if not name:
-            config.save(model=chosen, base_url=None)
+            await asyncio.to_thread(config.save, model=chosen, base_url=None)
         app.tell(f"Using {model_label(chosen)}." + " It is now your default." * (not name))
 
 

@@ -155,7 +155,7 @@ class Blocks:
         table = self._continued if start + 2 == self._resumed else None
         texts: list[str] = []
         aligns: list[str] = []
-        number = start
+        number, header, body = start, partial(_inline, style="primary bold"), partial(_inline, style="")
         for token in takewhile(lambda token: token.type != "table_close", self._tokens):
             if token.type == "th_open":
                 aligns.append(str(token.attrs.get("style")))
@@ -165,7 +165,7 @@ class Blocks:
                 table = table or Table(aligns)
                 if number > start + 1:
                     self._restart(number)
-                inline = partial(_inline, style="primary bold" if number == start else "")
+                inline = header if number == start else body
                 self._add(TableRow(table, texts, inline, self._gutter, self._hang, self._source[number]))
                 texts, number = [], number + 1
 

@@ -53,7 +53,7 @@ class Line:
         self._spans, self.gutter, self.hang = spans, gutter, hang
         self.fill, self.source, self.clipped = fill, source, clipped
         self._width = -1
-        self._rows: Sequence[Row] = []
+        self._rows: Sequence[Row] = ()
 
     @property
     def spans(self) -> Spans:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
-from tui_agent.tui.render.lines import Line, Row, Span, Spans, cells, plain, wrap
+from tui_agent.tui.render.lines import LONGEST_WRAPPED, Line, Row, Span, Spans, cells, plain, wrap
 
 _DIVIDER = (" │ ", "faint")
+_WIDEST = 2_000  # no view has more columns, so measuring a cell can stop here
 
 
 class Table:
@@ -28,14 +29,16 @@ class Table:
 class TableRow(Line):
     """A row, or with no `texts` the rule under the header. Any selection of it copies its source."""
 
+    __slots__ = ("_inline", "_key", "_texts", "table", "wanted")
+
     def __init__(
         self, table: Table, texts: list[str], inline: Callable[[str], Spans], gutter: Spans, hang: Spans, source: str
     ) -> None:
         super().__init__((), gutter, hang, source=source)
-        self.table, self._texts, self._inline = table, texts, inline
+        self.table, self._texts, self._inline = table, tuple(texts), inline
         self._key: object = None
         # The source is about as wide as what it shows, and measuring it needs no parsing.
-        sizes = (cells(text.replace("`", "")) for text in texts)
+        sizes = (cells(text[:_WIDEST].replace("`", "")) for text in texts)
         self.wanted = table.wanted = tuple(map(max, zip_longest(table.wanted, sizes, fillvalue=0)))
 
     def copy(self, start: int = 0, end: int | None = None) -> str | None:
@@ -48,7 +51,7 @@ class TableRow(Line):
 
     def _wrap(self, width: int) -> Sequence[Row]:
         widths = self.table.widths(width - cells(plain(self.gutter)))
-        if widths is None:
+        if widths is None or sum(map(len, self._texts)) > LONGEST_WRAPPED:
             run_on = [span for text in self._texts for span in (_DIVIDER, *self._inline(text))]
             return Line(tuple(run_on[1:]), self.gutter, self.hang).rows(width)
         if not self._texts:

@@ -187,7 +187,7 @@ class Pager(Widget):
         super().notify_style_update()
 
     def render_line(self, y: int) -> Strip:
-        return Strip.blank(self._columns + 2, self.rich_style)
+        return Strip.blank(self._columns + 2, self._base)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # Textual keeps finished rows by position, so each scroll would border, filter and encode every row again.
@@ -195,6 +195,7 @@ class Pager(Widget):
         width, height = self.outer_size
         if len(self._frame) != height or (height and self._frame[0].cell_length != width):
             self._columns, self._height = max(self.size.width - 2, 1), self.size.height
+            self._base, self._background = self.rich_style, self.background_colors[1]
             self._frame = super().render_lines(Region(0, 0, width, height))
             self._painted, self._strips = self._lay_out(), {}
         strips, top, kept = self._frame.copy(), self.gutter.top, self._strips
@@ -205,8 +206,8 @@ class Pager(Widget):
 
     def _strip(self, painted: Painted, frame: Strip) -> Strip:
         (gutter, spans, _, fill), bar = painted
-        styles, background = palette(self.app), self.background_colors[1]
-        base = self.rich_style + styles.text
+        styles = palette(self.app)
+        base = self._base + styles.text
         filled = base + styles[fill]
         segments = [Segment(shown(text, name), filled + styles[name]) for text, name in (*gutter[1:], *spans) if text]
         segments = [
@@ -217,7 +218,7 @@ class Pager(Widget):
         if (width := self.size.width) < 3:
             segments = Segment.adjust_line_length(segments, width)
         for line_filter in self.get_line_filters():
-            segments = line_filter.apply(segments, background)
+            segments = line_filter.apply(segments, self._background)
         left = self.gutter.left
         segments = [*frame.crop(0, left), *segments, *frame.crop(left + width)]
         return Strip(Segment.simplify(segments), frame.cell_length)

@@ -51,10 +51,13 @@ class Painted(Widget):
             if self._painted.get(y) != self.spans(y, width):
                 self.refresh(Region(0, y, width, 1))
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base = self.rich_style + palette(self.app).text  # slow to work out, and the same for every line
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        width, styles = self.size.width, palette(self.app)
+        width, styles, base = self.size.width, palette(self.app), self._base
         spans = self._painted[y] = self.spans(y, width)
-        base = self.rich_style + styles.text
         return Strip(Segment(text, base + styles[style]) for text, style in spans).adjust_cell_length(width, base)
 
 
