@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from tui_agent.config import Settings
-from tui_agent.core.model import Call, Exchange, Message, Reply, Request, UserMessage
+from tui_agent.core.model import Call, Exchange, Message, Reply, Request, ToolSpec, UserMessage
 from tui_agent.core.text import estimate_tokens
 from tui_agent.models import chat, responses
 from tui_agent.models.dialects import Dialect
@@ -62,16 +62,16 @@ class Encoder:
         self._model, self._settings = endpoint.model, settings
         self._parts: dict[tuple[int, int], _Part] = {}
         self._previous = _History()
+        self._offered: tuple[tuple[ToolSpec, ...], bytes] = (), b""
         self._disowned: dict[int, Reply] = {}
 
     def encode(self, request: Request, window: int) -> Body:
         """The body of `request`. The history comes last, so that a body starts as the previous one did."""
         history = self._history(request.messages)
-        tools = [self.protocol.tool(spec) for spec in request.tools]
-        fixed = b',"tools":' + dump(tools) if tools else b""
+        fixed = self._tools(request.tools)
         estimate = estimate_tokens(request.system) + len(fixed) // 4 + history.tokens
         cap = self._cap(window - estimate)
-        options = self._options(cap, bool(tools))
+        options = self._options(cap, bool(fixed))
         head = {"model": self._model, "stream": True, **options}
         system = b""
         if request.system and self.protocol is responses:
@@ -91,6 +91,11 @@ class Encoder:
 
     def _owns(self, reply: Reply) -> bool:
         return reply.origin == self.origin and id(reply) not in self._disowned
+
+    def _tools(self, specs: Sequence[ToolSpec]) -> bytes:
+        if specs and tuple(specs) != self._offered[0]:
+            self._offered = tuple(specs), b',"tools":' + dump([self.protocol.tool(spec) for spec in specs])
+        return self._offered[1] if specs else b""
 
     def _cap(self, room: int) -> int | None:
         fitting = max(room // 2, _SMALLEST_CAP) if self.dialect.cap_shares_window else None
