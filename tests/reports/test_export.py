@@ -91,6 +91,10 @@ def test_an_export_has_the_chat_timeline_diffs_and_receipts(root, export):
     assert "<strong>twice</strong>" in html
 
 
+def test_the_page_keeps_a_cell_that_follows_a_pipe_in_code(root):
+    assert "<td>last</td>" in to_html(everywhere(root, "a|b\n-|-\n`str | None`|last"))
+
+
 def test_the_page_nests_sub_agents_draws_bars_and_has_both_schemes(root):
     html = to_html(bug_fix(root).transcript)
     assert re.findall(r'id="step-(\d+)" class="depth-1"', html) == ["5", "6", "7"]

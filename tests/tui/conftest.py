@@ -56,6 +56,12 @@ class User:
             await asyncio.sleep(0.1)
 
 
+@pytest.fixture(autouse=True)
+def patient_screen(monkeypatch):
+    """What the first frame shows must not depend on how busy the machine is."""
+    monkeypatch.setattr("tui_agent.tui.render.markdown._PATIENCE", 20)
+
+
 @pytest.fixture
 def use_app(root):
     """`async with use_app(script) as user` opens the app on a scripted model."""

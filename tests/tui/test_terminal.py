@@ -81,6 +81,18 @@ def test_a_paste_is_one_message(app, server, marks):
     assert [request["messages"][1]["content"] for request in server.requests] == ["\n".join(lines)]
 
 
+def test_a_line_too_long_to_edit_comes_back_as_a_label_and_is_sent_whole(app, server):
+    server.says("One.", "Two.")
+    with app() as terminal:
+        terminal.send("\x1b[200~" + "说明" * 1500 + "\x1b[201~")
+        terminal.answer("[paste 1: 3,000 characters]", ENTER)
+        terminal.expect("One.")
+        terminal.send(UP)
+        terminal.answer("[paste 2: 3,000 characters]", ENTER)
+        terminal.expect("Two.")
+    assert [m["content"] for m in server.requests[1]["messages"] if m["role"] == "user"] == ["说明" * 1500] * 2
+
+
 def test_three_ways_to_add_a_line_and_history(app, server):
     server.says("One.", "Two.")
     with app() as terminal:

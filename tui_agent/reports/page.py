@@ -12,12 +12,13 @@ from tui_agent.core.text import visible
 from tui_agent.core.transcript import Transcript
 from tui_agent.reports import outline
 from tui_agent.reports.outline import Item, Part, Row
+from tui_agent.reports.tables import keep_cells
 
 _HERE = Path(__file__).parent
 _COLOURS = ("background", "text", "primary", "accent", "success", "warning", "error")
 _DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
 # Without these rules, a link or an image stays the text that the model wrote.
-_MARKDOWN = MarkdownIt("js-default").disable(["image", "link", "autolink", "reference"])
+_MARKDOWN = MarkdownIt("js-default").disable(["image", "link", "autolink", "reference"]).use(keep_cells)
 
 _PAGE = """<!doctype html>
 <html>

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tests.support.views import rows, styled
 from tui_agent.tui.render import blocks
 from tui_agent.tui.render.blocks import Blocks
+from tui_agent.tui.render.code import chunk_starts
 from tui_agent.tui.render.lines import cells, plain, wrap
 from tui_agent.tui.render.markdown import Markdown
 
@@ -118,6 +119,30 @@ def test_a_long_paragraph_keeps_its_styles_and_only_a_very_long_line_is_left_as_
 
 def test_a_row_with_a_huge_cell_keeps_all_of_it():
     assert "".join(rows(whole("a|b\n-|-\nx|" + "y" * 60_000), 80)).count("y") == 60_000
+
+
+@pytest.mark.parametrize(
+    ("row", "shown"),
+    [
+        ("`str | None`|last", ["str | None", "last"]),
+        ("| 1 | 2 | 3 | 4 |", ["1", "2 | 3 | 4"]),
+        ("| a \\| b | `c|d` |", ["a | b", "c|d"]),
+        ("`a|b|c`", ["a|b|c", ""]),
+        ("|1|2|", ["1", "2"]),
+    ],
+)
+@pytest.mark.parametrize("inside", ["", "> "])
+def test_a_pipe_too_many_loses_no_cell(row, shown, inside):
+    last = rows(whole("\n".join(inside + line for line in ("a|b", "-|-", row))))[-1]
+    assert [cell.strip(" ▎") for cell in last.split("│")] == shown
+
+
+def test_emphasis_inside_emphasis_makes_no_new_style():
+    assert {style for _, style in whole("*a " * 300 + "a* " * 300)[0].spans} == {" italic"}
+
+
+def test_long_lines_of_code_are_lexed_a_few_at_a_time():
+    assert list(chunk_starts(["1, " * 330] * 10)) == [0, 3, 6, 9]
 
 
 def test_text_that_is_replaced_starts_over():

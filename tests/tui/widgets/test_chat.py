@@ -1,12 +1,16 @@
 import asyncio
 import subprocess
 import sys
+import threading
+
+import pytest
 
 from tests.support.views import drag, screen, showing
 from tui_agent.core import events as ev
 from tui_agent.core.changes import Changes
 from tui_agent.core.model import Call, Reply
 from tui_agent.core.transcript import Transcript
+from tui_agent.tui.render import markdown
 from tui_agent.tui.themes import load_theme
 from tui_agent.tui.widgets import chat as chat_module
 from tui_agent.tui.widgets.chat import Chat
@@ -132,7 +136,47 @@ async def test_selection_copies_the_source():
         assert await drag(pilot, chat, (7, 3), (6, 2)) == "bold words that wrap around"
 
 
-async def test_a_saved_reply_too_long_to_parse_at_once_is_all_there_in_the_end():
+@pytest.fixture
+def parser(monkeypatch):
+    """Holds up the parsing thread until it is set. The screen does not wait."""
+    monkeypatch.setattr(markdown, "_PATIENCE", 0)
+    free = threading.Event()
+    markdown._THREAD.submit(free.wait)
+    yield free
+    free.set()
+
+
+def items(word, number):
+    return "\n".join(f"- {word} {n}" for n in range(number))
+
+
+async def test_scrolling_waits_for_a_reply_that_is_being_parsed(parser):
+    chat, _ = chat_of(*reply(1, "Top."), *reply(2, items("long", 1500)), *reply(3, items("short", 14)))
+    async with showing(chat), asyncio.timeout(30):
+        chat.page(-1)
+        assert screen(chat)[0] == "• short 2"
+        parser.set()
+        while chat.following:
+            await asyncio.sleep(0.02)
+        assert screen(chat)[0] == "• long 1493"
+
+
+async def test_so_does_copying(parser):
+    texts = items("before", 20), items("long", 1500), items("after", 20)
+    chat, _ = chat_of(*(event for step, text in enumerate(texts, 1) for event in reply(step, text)))
+    async with showing(chat) as pilot, asyncio.timeout(30):
+        chat.action_jump(0)
+        await pilot.mouse_down(chat, (0, 0))
+        chat.follow()
+        await pilot.mouse_up(chat, (40, 11))
+        parser.set()
+        while not pilot.app.clipboard:
+            await asyncio.sleep(0.02)
+        assert pilot.app.clipboard == "\n\n".join(texts)
+
+
+async def test_a_saved_reply_too_long_to_parse_at_once_is_all_there_in_the_end(parser):
+    parser.set()
     chat, _ = chat_of(*reply(1, "- an item\n" * 30_000 + "\nThe end."))
     async with showing(chat), asyncio.timeout(30):
         while screen(chat)[-1].strip() != "The end.":
@@ -140,7 +184,8 @@ async def test_a_saved_reply_too_long_to_parse_at_once_is_all_there_in_the_end()
         assert len(chat.lines(1)) == 30_002
 
 
-async def test_one_block_that_streams_on_and_on_ends_whole():
+async def test_one_block_that_streams_on_and_on_ends_whole(parser):
+    parser.set()
     chat, happen = chat_of(ev.Requested(1, "m"), ev.Fragment(1, "text", "- all\n"))
     async with showing(chat), asyncio.timeout(30):
         for number in range(30):

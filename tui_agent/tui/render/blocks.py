@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from tui_agent.core.text import visible
+from tui_agent.reports.tables import keep_cells
 from tui_agent.tui.render.code import chunk_starts, highlighted
 from tui_agent.tui.render.lines import Decoration, Line, Rule, Span, Spans
 from tui_agent.tui.render.table import Table, TableRow
@@ -17,7 +18,7 @@ _DEEPEST = 40
 _PIECE_CHARACTERS, _PIECE_LINES = 4_000, 100  # a longer paragraph is styled in pieces of whole lines
 _LONGEST_STYLED, _MOST_BRACKETS = 10_000, 500  # a line with more is data, and styling it would hold the screen
 # Link definitions and underlined headings would let a later line change an earlier one, so they stay text.
-_PARSER = MarkdownIt("js-default", {"maxNesting": _DEEPEST}).disable(["reference", "lheading"])
+_PARSER = MarkdownIt("js-default", {"maxNesting": _DEEPEST}).disable(["reference", "lheading"]).use(keep_cells)
 _HEADINGS = {"h1": "primary bold underline", "h2": "primary bold"}
 _EMPHASES = {"strong": "bold", "em": "italic", "s": "strike", "a": "primary underline"}
 _QUOTE = ("▎ ", "faint")
@@ -141,7 +142,7 @@ class Blocks:
         code = token.content.removesuffix("\n").split("\n") if token.content else []
         language, first = token.info.strip().partition(" ")[0], start + (token.type == "fence")
         opening = partial(Line, source=self._source[start]) if first > start else Decoration
-        self._add(opening(((language, "faint"),), (*self._gutter, (" ", "")), fill="surface", clipped=True))
+        self._add(opening(((token.info.strip(), "faint"),), (*self._gutter, (" ", "")), fill="surface", clipped=True))
         # A fence's lines must be lexed in the same chunks wherever it is cut. Indented code is not lexed.
         for ahead in chunk_starts(code) if code and first > start else range(len(code)):
             self._restart(first + ahead, ahead)
@@ -188,7 +189,8 @@ def _inline(text: str, style: str) -> Spans:
     styles, address = [style], ""
     for token in tokens:
         if token.nesting > 0:
-            styles.append(f"{styles[-1]} {_EMPHASES[token.tag]}")
+            emphasis = _EMPHASES[token.tag]
+            styles.append(styles[-1] if emphasis in styles[-1] else f"{styles[-1]} {emphasis}")
             address = str(token.attrs.get("href", address))
         elif token.nesting < 0:
             styles.pop()

@@ -59,7 +59,7 @@ def chunk_starts(lines: Sequence[str]) -> Iterator[int]:
     yield 0
     length = delimiters = 0
     for number, line in enumerate(lines[:-1], 1):
-        length += 1
+        length += 1 + len(line) // 100
         delimiters += len(_DELIMITERS.findall(line))
         if length >= (120 if delimiters % 2 else 24 if line else 8):
             yield number

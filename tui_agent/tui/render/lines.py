@@ -16,7 +16,7 @@ Spans = tuple[Span, ...]
 Ranges = Sequence[tuple[int, int]]
 """Starts and ends of stretches of characters."""
 
-LONGEST_WRAPPED = 50_000
+LONGEST_WRAPPED = 20_000
 """A line of more characters is data. It is cut into equal rows, because measuring it would hold the screen."""
 
 _RUNS = re.compile(b"\0+|\1+")
@@ -113,6 +113,10 @@ class Decoration(Line):
 
     def copy(self, start: int = 0, end: int | None = None) -> None:
         return None
+
+
+AWAITED = Decoration()
+"""Stands for lines that are still being made."""
 
 
 class Rule(Line):

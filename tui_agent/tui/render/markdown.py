@@ -1,14 +1,19 @@
 """Markdown that streams: only the end that can still change is parsed again."""
 
+import re
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 
 from tui_agent.tui.render.blocks import Blocks
-from tui_agent.tui.render.lines import Line
+from tui_agent.tui.render.code import preload
+from tui_agent.tui.render.lines import AWAITED, Line
 from tui_agent.tui.render.table import TableRow
 
-_QUICK_CHARACTERS, _QUICK_LINES = 64_000, 1_000  # parsing more at once would hold the screen
-_SLICE = 8_000  # the tokens of much more text, alive together, would make garbage collection hold it
+_QUICK = 2_000  # parsing more characters, or compiling a lexer, could hold the screen
+_PATIENCE = 0.015  # seconds for which the screen waits for the thread that does such work
+_SLICE = 8_000  # the tokens of much more text, alive together, would make garbage collection slow
+_SCREENFUL, _FAR_BEHIND = 200, 20_000
+_LANGUAGE = re.compile(r"(?:```|~~~) ?([\w.+#-]{1,30})\s")
 _MOST_TRIES = 3
 _THREAD = ThreadPoolExecutor(1)
 
@@ -20,26 +25,30 @@ class Markdown:
     """
 
     def __init__(self) -> None:
+        self._text = ""
         self._lines: list[Line] = []
         self._aside: tuple[str, Future[list[Line]]] | None = None
+        self._languages: set[str] = set()
         self._start_over()
 
     def latest(self, text: str) -> tuple[list[Line], bool]:
         """The newest lines, and whether they are those of `text`. If not, a thread is at work: ask again soon."""
-        if self._aside:
-            parsed, parsing = self._aside
-            if not wait([parsing], timeout=0.001).done:
-                return self._lines, False
-            self._lines, self._aside = parsing.result(), None
-            if parsed == text:
-                return self._lines, True
-        start = len(self._settled_text)
-        size = len(text) - start + sum(map(len, self._context))
-        if size > _QUICK_CHARACTERS or text.count("\n", start) > _QUICK_LINES:
-            self._aside = text, _THREAD.submit(self.update, text)
-        else:
-            self._lines = self.update(text)
-        return self._lines, not self._aside
+        self._collect(0.001)
+        if text != self._text and not self._aside:
+            tail = text.removeprefix(self._settled_text)
+            languages = set(_LANGUAGE.findall(tail)) - self._languages
+            if languages or len(tail) + sum(map(len, self._context)) > _QUICK:
+                self._languages |= languages
+                _THREAD.submit(preload, *languages)
+                self._aside = text, _THREAD.submit(self.update, text)
+                self._collect(_PATIENCE)
+            else:
+                self._text, self._lines = text, self.update(text)
+        if not self._aside:
+            return self._lines, True
+        if not self._text:
+            return [AWAITED] * _SCREENFUL, False
+        return self._lines + [AWAITED] * (len(text) - len(self._text) > _FAR_BEHIND), False
 
     def update(self, text: str) -> list[Line]:
         """The lines of `text`, which is usually the previous text and more."""
@@ -52,6 +61,10 @@ class Markdown:
             unsettled = self._advance(text[len(self._settled_text) : end].split("\n"))
             if end >= len(text):
                 return self._settled + unsettled
+
+    def _collect(self, seconds: float) -> None:
+        if self._aside and wait([self._aside[1]], seconds).done:
+            self._text, self._lines, self._aside = self._aside[0], self._aside[1].result(), None
 
     def _start_over(self) -> None:
         self._settled_text = ""

@@ -50,8 +50,10 @@ class TableRow(Line):
         return self._rows
 
     def _wrap(self, width: int) -> Sequence[Row]:
+        if len(self.source or "") > LONGEST_WRAPPED:
+            return Line(((" | ".join(self._texts), ""),), self.gutter, self.hang).rows(width)
         widths = self.table.widths(width - cells(plain(self.gutter)))
-        if widths is None or sum(map(len, self._texts)) > LONGEST_WRAPPED:
+        if widths is None:
             run_on = [span for text in self._texts for span in (_DIVIDER, *self._inline(text))]
             return Line(tuple(run_on[1:]), self.gutter, self.hang).rows(width)
         if not self._texts:

@@ -17,7 +17,7 @@ from tui_agent.tui.render.lines import Line, Span
 from tui_agent.tui.render.runs import made
 from tui_agent.tui.widgets.chat_entries import entry_lines, joined, shows
 from tui_agent.tui.widgets.document import Part, part_runs
-from tui_agent.tui.widgets.pager import Pager, Place
+from tui_agent.tui.widgets.pager import RETRY, Pager, Place
 
 if TYPE_CHECKING:
     from tui_agent.tui.render.markdown import Markdown
@@ -153,7 +153,7 @@ class Chat(Pager):
         lines, whole = drawn.markdown.latest(text)
         if not whole and not drawn.waiting:
             drawn.waiting = True
-            self.set_timer(0.03, partial(self._redraw, drawn))
+            self.set_timer(RETRY, partial(self._redraw, drawn))
         return lines
 
     def _redraw(self, drawn: _Drawn) -> None:

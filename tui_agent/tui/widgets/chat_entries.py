@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from math import ceil
 
 from tui_agent.core import events as ev
@@ -13,7 +14,7 @@ from tui_agent.core.transcript import Entry
 from tui_agent.tui.render.code import code_lines
 from tui_agent.tui.render.diff import HunkTitle, diff_runs
 from tui_agent.tui.render.lines import Decoration, Line, Spans, text_lines
-from tui_agent.tui.render.runs import made
+from tui_agent.tui.render.runs import made, pieces
 
 Prose = Callable[[str], list[Line]]
 """Renders an entry's Markdown."""
@@ -117,10 +118,15 @@ def _reasoning(text: str, live: bool, expanded: bool) -> list[Line]:
     title = ("thinking  " if live else "thought  ", "muted")
     gutter = ((GLYPHS["running"] + " ", "accent"),) if live else _fold(expanded)
     if expanded:
-        return [Decoration((title,), gutter), *text_lines(text, "muted italic", _BAR, _BAR)]
+        return [Decoration((title,), gutter), *(line for _, piece in pieces(text) for line in _thought(piece))]
     # The last whole sentence changes slowly enough to be read.
     glimpse = text[-400:].replace("。", ". ").replace("\n", ". ").rsplit(". ", 2)[-2:][0] if live else text
     return [Line((title, (one_line(glimpse), "faint italic")), gutter, clipped=True)]
+
+
+@lru_cache(128)
+def _thought(piece: str) -> list[Line]:
+    return text_lines(piece, "muted italic", _BAR, _BAR)
 
 
 def _waiting(step: ModelStep) -> Line:

@@ -146,5 +146,8 @@ class Document(Pager, can_focus=True):
         return container.width
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        rows = sum(len(line.rows(max(width - 2, 1))) for line in self._lines[: viewport.height])
+        rows = 0
+        for line in self._lines:
+            if (rows := rows + len(line.rows(max(width - 2, 1)))) >= viewport.height:
+                break
         return min(rows, viewport.height)

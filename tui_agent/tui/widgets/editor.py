@@ -12,6 +12,7 @@ BURST = 0.008
 """Keys closer together than this were not typed: they are a paste in a terminal that does not mark pastes."""
 SETTLE = 0.05
 LARGE_PASTE = 1_000
+_MOST_SHOWN, _LONGEST_LINE = 20_000, 8_000  # in characters and in bytes; with more, every key would lag
 
 
 class Editor(TextArea):
@@ -28,6 +29,7 @@ class Editor(TextArea):
         self._keymap = keymap
         self._pastes: dict[str, str] = {}
         self._last_key = 0.0
+        self._held = ""
         self._pending: Timer | None = None
         super().__init__(self._shown(text), compact=True, highlight_cursor_line=False, placeholder=placeholder)
         self.cursor_blink = self.match_cursor_bracket = False
@@ -52,11 +54,16 @@ class Editor(TextArea):
         if self._pending:
             self._pending.stop()
             self._pending = None
-            self._type("\n")
+            self._hold("\n")
             in_burst = True
-        if self.takes(event.key, in_burst):
-            event.stop()
-            event.prevent_default()
+        if not (in_burst and (event.is_printable or event.key in self._keymap.keys("send"))):
+            self._type_held()
+        if not self.takes(event.key, in_burst):
+            if not (in_burst and event.is_printable):
+                return
+            self._hold(event.character or "")
+        event.stop()
+        event.prevent_default()
 
     def takes(self, key: str, in_burst: bool) -> bool:
         """Act on a key that means something here."""
@@ -75,6 +82,7 @@ class Editor(TextArea):
 
     def send(self) -> None:
         self._pending = None
+        self._type_held()
         self.post_message(self.Sent(self.value))
 
     def _settle(self) -> None:
@@ -85,14 +93,28 @@ class Editor(TextArea):
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
+        self._type_held()
         text = event.text.replace("\r\n", "\n").replace("\r", "\n")
         self._type(self._label(text) if len(text) > LARGE_PASTE or text.count("\n") > 12 else self._shown(text))
 
     def _type(self, text: str) -> None:
         self.move_cursor(self.replace(text, *self.selection).end_location)
 
+    def _hold(self, text: str) -> None:
+        """Keys that have piled up become one edit, since each edit wraps its whole line again."""
+        if not self._held:
+            self.call_later(self._type_held)
+        self._held += text
+
+    def _type_held(self) -> None:
+        if held := self._held:
+            self._held = ""
+            self._type(self._shown(held))
+
     def _shown(self, text: str) -> str:
-        return text if visible(text) == text and len(text) <= 20 * LARGE_PASTE else self._label(text)
+        longest = max(map(len, text.encode(errors="replace").split(b"\n")))
+        editable = len(text) <= _MOST_SHOWN and longest <= _LONGEST_LINE and visible(text) == text
+        return text if editable else self._label(text)
 
     def _label(self, text: str) -> str:
         lines = text.count("\n") + (not text.endswith("\n"))

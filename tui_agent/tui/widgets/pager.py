@@ -1,6 +1,7 @@
 """The scrolling view beneath the chat and documents. It lays out only the rows that show."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice, takewhile
 from math import ceil
 from typing import ClassVar, NamedTuple, Self
@@ -13,7 +14,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from tui_agent.core.text import visible
-from tui_agent.tui.render.lines import Line, Row, Span, cells, fitting, plain, restyle, shown
+from tui_agent.tui.render.lines import AWAITED, Line, Row, Span, cells, fitting, plain, restyle, shown
 from tui_agent.tui.themes import palette
 
 
@@ -29,6 +30,8 @@ Placed = tuple[Place, Row]
 Painted = tuple[Row, Span]
 """A row, and the cell of the scrollbar beside it."""
 
+RETRY = 0.03
+"""Seconds between looks at whether awaited lines have come."""
 _NO_BAR = (" ", "")
 
 
@@ -103,7 +106,10 @@ class Pager(Widget):
 
     def action_move(self, rows: int) -> None:
         passed = list(islice(self._walk(self.top, 1 if rows > 0 else -1), abs(rows) + 1))
-        self.go_to(passed[-1][0] if passed else None)
+        if any(self.lines(place.section)[place.line] is AWAITED for place, _ in passed):
+            self.set_timer(RETRY, partial(self.action_move, rows))
+        else:
+            self.go_to(passed[-1][0] if passed else None)
 
     def action_jump(self, fraction: float) -> None:
         section, rest = divmod(max(fraction, 0) * self.sections(), 1)
@@ -248,9 +254,12 @@ class Pager(Widget):
         self.release_mouse()
         if pressed is None:
             return
-        if text := self.selected_text():
-            self.app.copy_to_clipboard(text)
-        elif offset == pressed and offset.x <= self._columns and offset.y < len(self._placed):
+        if (
+            not self._copy_selection()
+            and offset == pressed
+            and offset.x <= self._columns
+            and offset.y < len(self._placed)
+        ):
             self.clicked(self._placed[offset.y][0])
         self._pressed = None
 
@@ -273,17 +282,20 @@ class Pager(Widget):
         column = offset.x - 1 - cells(plain(row.gutter)) if offset.y < len(self._placed) else self._columns
         return place._replace(within=row.start + fitting(plain(row.spans), column))
 
-    def selected_text(self) -> str:
-        """The source of what is selected, without wrapping or gutters."""
-        if not self._selection:
-            return ""
+    def _copy_selection(self) -> bool:
+        """Copy the source of what is selected, without wrapping or gutters. False if that is nothing."""
+        if not self._selection or self._selection[0] == self._selection[1]:
+            return False
         first, last = sorted(self._selection)
-        pieces = [
-            line.copy(first.within * (at == first[:2]), last.within if at == last[:2] else None)
-            for at, line in takewhile(lambda found: found[0] <= last[:2], self._walk_lines(first, 1))
-            if first != last
-        ]
-        return visible("\n".join(piece for piece in pieces if piece is not None).strip("\n"))
+        pieces = []
+        for at, line in takewhile(lambda found: found[0] <= last[:2], self._walk_lines(first, 1)):
+            if line is AWAITED:
+                self.set_timer(RETRY, self._copy_selection)
+                return True
+            pieces.append(line.copy(first.within * (at == first[:2]), last.within if at == last[:2] else None))
+        if text := visible("\n".join(piece for piece in pieces if piece is not None).strip("\n")):
+            self.app.copy_to_clipboard(text)
+        return bool(text)
 
     def forget_selection(self) -> None:
         """The lines that were selected are gone."""

@@ -154,6 +154,9 @@ class Menu(Rows):
     def length(self) -> int:
         return len(self._choices)
 
+    def spans(self, y: int, width: int) -> Spans:
+        return super().spans(y, width) if self._choices else fit([("  Nothing matches.", "muted")], width)
+
     def row(self, index: int, width: int) -> Spans:
         name, detail = self._choices[index]
         column = min(self._column, max(width - 5 - cells(detail), width * 3 // 5)) if detail else width - 2
