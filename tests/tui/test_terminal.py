@@ -93,6 +93,18 @@ def test_a_line_too_long_to_edit_comes_back_as_a_label_and_is_sent_whole(app, se
     assert [m["content"] for m in server.requests[1]["messages"] if m["role"] == "user"] == ["说明" * 1500] * 2
 
 
+def test_keys_that_arrive_together_edit_in_their_order(app, server):
+    server.says("One.")
+    with app() as terminal:
+        terminal.say("helo\x7f\x7fllo wrld\x17wold\x1b[D\x1b[Dr\x05!")
+        terminal.expect("One.")
+        terminal.say("/theme")
+        terminal.expect("Type to search")
+        terminal.send("lx\x7fight")
+        terminal.expect("▸ light")
+    assert server.requests[0]["messages"][1]["content"] == "hello world!"
+
+
 def test_three_ways_to_add_a_line_and_history(app, server):
     server.says("One.", "Two.")
     with app() as terminal:

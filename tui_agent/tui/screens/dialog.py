@@ -17,7 +17,7 @@ from tui_agent.core.text import one_line
 from tui_agent.tui.keys import Keymap
 from tui_agent.tui.themes import palette
 from tui_agent.tui.widgets.document import Document, Part
-from tui_agent.tui.widgets.editor import SETTLE, Editor
+from tui_agent.tui.widgets.editor import SETTLE, Editor, Field
 from tui_agent.tui.widgets.rows import Menu
 
 GUARD = 0.4
@@ -146,7 +146,7 @@ class Form(Frame[str]):
     ) -> None:
         super().__init__(title, {"enter": "done", "escape": "back"})
         self._parts, self._check = parts, check
-        self._field = Input(password=True, compact=True) if secret else Editor(Keymap(), text)
+        self._field = Field(password=True, compact=True) if secret else Editor(Keymap(), text)
         self._problem = Static(id="problem", markup=False)
 
     def body(self) -> ComposeResult:
@@ -201,7 +201,7 @@ class Picker(Frame[T]):
         self._menu, self._rows = Menu(), 10
         self._menu.cursor = start
         self._typed = ""
-        self._search = Input(placeholder="Type your own, or pick one" if other else "Type to search", compact=True)
+        self._search = Field(placeholder="Type your own, or pick one" if other else "Type to search", compact=True)
         self._search.cursor_blink = False
 
     def body(self) -> ComposeResult:

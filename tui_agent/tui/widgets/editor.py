@@ -1,9 +1,10 @@
-"""A few lines of text that Enter sends."""
+"""Where the user types."""
 
 from textual import events
 from textual.message import Message
 from textual.timer import Timer
-from textual.widgets import TextArea
+from textual.widget import Widget
+from textual.widgets import Input, TextArea
 
 from tui_agent.core.text import count, visible
 from tui_agent.tui.keys import Keymap
@@ -49,7 +50,7 @@ class Editor(TextArea):
     def on_mount(self) -> None:
         self.move_cursor(self.document.end)
 
-    def on_key(self, event: events.Key) -> None:
+    async def on_key(self, event: events.Key) -> None:
         in_burst, self._last_key = event.time - self._last_key < BURST, event.time
         if self._pending:
             self._pending.stop()
@@ -60,6 +61,7 @@ class Editor(TextArea):
             self._type_held()
         if not self.takes(event.key, in_burst):
             if not (in_burst and event.is_printable):
+                await _edit_now(self, event)
                 return
             self._hold(event.character or "")
         event.stop()
@@ -122,3 +124,18 @@ class Editor(TextArea):
         label = f"[paste {len(self._pastes) + 1}: {size}]"
         self._pastes[label] = text
         return label
+
+
+class Field(Input):
+    """One line."""
+
+    async def on_key(self, event: events.Key) -> None:
+        await _edit_now(self, event)
+
+
+async def _edit_now(widget: Widget, event: events.Key) -> None:
+    """Textual runs a key such as Backspace only after it has bubbled up, by when later letters may have gone in."""
+    bound = None if event.is_printable or event.key == "enter" else widget.screen.active_bindings.get(event.key)
+    if bound and bound.node is widget and await widget.app.run_action(bound.binding.action, widget):
+        event.stop()
+        event.prevent_default()
