@@ -105,6 +105,23 @@ def test_keys_that_arrive_together_edit_in_their_order(app, server):
     assert server.requests[0]["messages"][1]["content"] == "hello world!"
 
 
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("no thanks\x03yes", "yes"),
+        ("one\r\ntwo\r\n\r\nthree", "one\ntwo\n\nthree"),
+        ("می\u200cروم 日本\u3000語 oui\xa0! 👩\u200d💻.",) * 2,
+    ],
+    ids=["cleared", "crlf", "spaces and joiners"],
+)
+def test_what_is_typed_is_what_is_sent(app, server, keys, message):
+    server.says("One.")
+    with app() as terminal:
+        terminal.say(keys)
+        terminal.expect("One.")
+    assert server.requests[0]["messages"][1]["content"] == message
+
+
 def test_three_ways_to_add_a_line_and_history(app, server):
     server.says("One.", "Two.")
     with app() as terminal:

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, table
 
 _PIPE = re.compile(r"(?<!\\)\|")
-_CELL = re.compile(r"((?:\\\||`[^`]*`|[^|])*)\|")
+_CELL = re.compile(r"((?:\\\||``.+?``|`[^`]*`|[^|])*)\|")
 
 
 def keep_cells(parser: MarkdownIt) -> None:
@@ -21,10 +21,10 @@ def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     inlines = (token for token in state.tokens[first:] if token.type == "inline")
     for line, (*tokens, last) in groupby(inlines, lambda token: (token.map or [0])[0]):
         row = state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]].strip().removeprefix("|")
-        row += "" if _PIPE.match(row, len(row) - 1) else "|"
+        row += "" if _PIPE.match(row, len(row) - 1) else " |"
         if len(_PIPE.findall(row)) > len(tokens) + 1:
             cells = (cell.strip().replace("\\|", "|") for cell in _CELL.findall(row))
             for token in tokens:
                 token.content = next(cells, "")
-            last.content = " | ".join(cells)
+            last.content = " | ".join(filter(None, cells))
     return found

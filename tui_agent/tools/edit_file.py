@@ -9,7 +9,7 @@ from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip, count
 from tui_agent.core.tool import tool
 from tui_agent.tools.read_file import numbered
-from tui_agent.tools.reading import PLAIN, not_found
+from tui_agent.tools.reading import not_found, plain_marks
 from tui_agent.tools.writing import Original, write_action
 from tui_agent.workspace.files import EDIT_LIMIT
 from tui_agent.workspace.paths import Workspace
@@ -44,7 +44,7 @@ def _rewrite(workspace: Workspace, old: str, new: str, replace_all: bool, origin
         raise not_found(workspace, original.need)
     starts = _find(view, old, overlapping=not replace_all)
     if not starts:
-        starts = _find(view.translate(PLAIN), old.translate(PLAIN), overlapping=True)
+        starts = _find(plain_marks(view), plain_marks(old), overlapping=True)
         if len(starts) != 1:
             raise ToolError(f"old_string is not in {original.label}. {_advice(view, old, new)}")
     if len(starts) > 1 and not replace_all:

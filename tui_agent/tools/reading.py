@@ -14,7 +14,7 @@ from tui_agent.workspace.files import shown
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.walk import walk
 
-PLAIN = str.maketrans("‘’‚‛“”„‟‐‑‒–—−\u00a0\u2007\u2009\u202f\u3000", "''''\"\"\"\"------     ")
+_PLAIN = str.maketrans("‘’‚‛“”„‟‐‑‒–—−\u00a0\u2007\u2009\u202f\u3000", "''''\"\"\"\"------     ")
 """Marks that models retype as ASCII, one character for one."""
 
 _SUGGESTION_POOL = 5000
@@ -80,7 +80,7 @@ def _look_alikes(path: Path) -> list[Path]:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name.translate(PLAIN)).casefold().strip()
+    return unicodedata.normalize("NFKC", plain_marks(name)).casefold().strip()
 
 
 def _near_names(workspace: Workspace, path: Path) -> list[Path]:
@@ -91,3 +91,10 @@ def _near_names(workspace: Workspace, path: Path) -> list[Path]:
     beside = [entry.name for entry in nearby if os.path.dirname(entry.path) == str(path.parent)]
     same = [Path(entry.path) for entry in nearby if entry.name == path.name]
     return same or [path.parent / name for name in get_close_matches(path.name, beside, cutoff=0.8)]
+
+
+def plain_marks(text: str) -> str:
+    """`text` with ASCII for its typographic quotes, dashes and spaces. `translate` would hold the screen for long."""
+    for fancy, plain in _PLAIN.items():
+        text = text.replace(chr(fancy), chr(plain))
+    return text

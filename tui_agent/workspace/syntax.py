@@ -5,12 +5,13 @@ import warnings
 
 LANGUAGES = {".py": "Python", ".pyi": "Python", ".json": "JSON", ".toml": "TOML"}
 
-_IN_PROCESS = 100_000  # characters; the parsers hold the interpreter's lock, which would freeze the screen
+_IN_PROCESS = {"Python": 100_000, "JSON": 100_000, "TOML": 20_000}
+"""Characters. The parsers hold the interpreter's lock, so more would freeze the screen."""
 
 
 async def syntax_error(language: str, text: str) -> str:
     """What is wrong with `text`, or an empty string."""
-    if len(text) <= _IN_PROCESS:
+    if len(text) <= _IN_PROCESS[language]:
         return _parse(language, text)
     from subprocess import PIPE
 

@@ -161,8 +161,26 @@ async def test_scrolling_waits_for_a_reply_that_is_being_parsed(parser):
         assert screen(chat)[0] == "• long 1493"
 
 
-async def test_so_does_copying(parser):
-    texts = items("before", 20), items("long", 1500), items("after", 20)
+async def test_a_later_jump_cancels_a_scroll_that_waits(parser):
+    chat, _ = chat_of(*reply(1, items("long", 1500)), *reply(2, items("short", 14)))
+    async with showing(chat), asyncio.timeout(30):
+        chat.page(-1)
+        chat.follow()
+        parser.set()
+        while len(chat.lines(1)) != 1500:
+            await asyncio.sleep(0.02)
+        await asyncio.sleep(0.1)
+        assert chat.following
+
+
+async def test_a_short_reply_that_waits_for_its_lexer_leaves_the_rest_in_view(parser):
+    chat, _ = chat_of(*reply(1, "Before."), *reply(2, "```ruby\nx = 1\n```"))
+    async with showing(chat):
+        assert screen(chat)[0] == "Before."
+
+
+async def test_copying_waits_too(parser):
+    texts = *(f"Reply {n}" for n in range(450)), items("long", 1500), items("after", 20)  # more than the chat keeps
     chat, _ = chat_of(*(event for step, text in enumerate(texts, 1) for event in reply(step, text)))
     async with showing(chat) as pilot, asyncio.timeout(30):
         chat.action_jump(0)

@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 
 from msgspec import Struct
 
-from tui_agent.tui.render.code import exact, highlighted
+from tui_agent.tui.render.code import exact, highlighted, preload
 from tui_agent.tui.render.lines import LONGEST_WRAPPED, Line, Ranges, Spans, restyle
 from tui_agent.tui.render.runs import Run, pieces
 
@@ -51,6 +51,7 @@ def diff_runs(unified: str, dropped: Collection[int] = (), current: int | None =
         if number in dropped:
             title += (("  dropped", "warning bold"),)
         yield Run.of(HunkTitle(exact(title), edge), anchor=True)
+        preload(item.path)  # one at a time between keys, or a view of many languages would compile all in one frame
         for piece in _pieces(item):
             yield Run(piece.body.count("\n") + 1, partial(_hunk_lines, piece, digits, edge, number in dropped))
         number += 1

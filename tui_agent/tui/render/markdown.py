@@ -47,7 +47,7 @@ class Markdown:
         if not self._aside:
             return self._lines, True
         if not self._text:
-            return [AWAITED] * _SCREENFUL, False
+            return [AWAITED] * min(text.count("\n") + len(text) // 100 + 1, _SCREENFUL), False
         return self._lines + [AWAITED] * (len(text) - len(self._text) > _FAR_BEHIND), False
 
     def update(self, text: str) -> list[Line]:

@@ -216,14 +216,17 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def action_clear(self) -> None:
         if self._again("clear"):
             return self._host.leave()
-        if self.prompt.text:
-            self.prompt.shelve()
-        elif self._host.loaded:
-            self._host.agent.interrupt()
+        self.prompt.call_later(self._clear)  # behind the keys that are still on their way to it
         key = self._host.keymap.label("clear")
         self._hints.show([(f"Press {key} again to quit", "warning")])
         self.set_timer(TWICE, self._show_hints)
         return None
+
+    def _clear(self) -> None:
+        if self.prompt.value:
+            self.prompt.shelve()
+        elif self._host.loaded:
+            self._host.agent.interrupt()
 
     def action_mode(self) -> None:
         self._host.command("/mode next")

@@ -38,6 +38,7 @@ class Editor(TextArea):
     @property
     def value(self) -> str:
         """The text, with each paste in place of its label."""
+        self._type_held()
         text = self.text
         for label, pasted in self._pastes.items():
             text = text.replace(label, pasted)
@@ -52,20 +53,20 @@ class Editor(TextArea):
 
     async def on_key(self, event: events.Key) -> None:
         in_burst, self._last_key = event.time - self._last_key < BURST, event.time
+        text, after_return = _typed(event), self._pending is not None
         if self._pending:
             self._pending.stop()
-            self._pending = None
+            self._pending, in_burst = None, True
             self._hold("\n")
-            in_burst = True
-        if not (in_burst and (event.is_printable or event.key in self._keymap.keys("send"))):
+        if not (in_burst and (text or event.key in self._keymap.keys("send"))):
             self._type_held()
-        if not self.takes(event.key, in_burst):
-            if not (in_burst and event.is_printable):
-                await _edit_now(self, event)
-                return
-            self._hold(event.character or "")
-        event.stop()
-        event.prevent_default()
+        if (after_return and event.key == "ctrl+j") or self.takes(event.key, in_burst):  # CRLF is one newline
+            _consume(event)
+        elif text and (in_burst or not event.is_printable):
+            self._hold(text)
+            _consume(event)
+        else:
+            await _edit_now(self, event)
 
     def takes(self, key: str, in_burst: bool) -> bool:
         """Act on a key that means something here."""
@@ -84,7 +85,6 @@ class Editor(TextArea):
 
     def send(self) -> None:
         self._pending = None
-        self._type_held()
         self.post_message(self.Sent(self.value))
 
     def _settle(self) -> None:
@@ -93,8 +93,7 @@ class Editor(TextArea):
         self.app.call_later(self.call_later, lambda: self.send() if waiting and self._pending is waiting else None)
 
     def on_paste(self, event: events.Paste) -> None:
-        event.stop()
-        event.prevent_default()
+        _consume(event)
         self._type_held()
         text = event.text.replace("\r\n", "\n").replace("\r", "\n")
         self._type(self._label(text) if len(text) > LARGE_PASTE or text.count("\n") > 12 else self._shown(text))
@@ -130,12 +129,24 @@ class Field(Input):
     """One line."""
 
     async def on_key(self, event: events.Key) -> None:
+        if (text := _typed(event)) and not event.is_printable:
+            self.insert_text_at_cursor(visible(text))
         await _edit_now(self, event)
+
+
+def _typed(event: events.Key) -> str:
+    """The text of a key. Textual would drop the spaces and joiners that Japanese, French and Persian are typed with."""
+    text = event.character or ""
+    return text if event.is_printable or text >= "\xa0" else ""
 
 
 async def _edit_now(widget: Widget, event: events.Key) -> None:
     """Textual runs a key such as Backspace only after it has bubbled up, by when later letters may have gone in."""
     bound = None if event.is_printable or event.key == "enter" else widget.screen.active_bindings.get(event.key)
     if bound and bound.node is widget and await widget.app.run_action(bound.binding.action, widget):
-        event.stop()
-        event.prevent_default()
+        _consume(event)
+
+
+def _consume(event: events.Event) -> None:
+    event.stop()
+    event.prevent_default()

@@ -1,8 +1,9 @@
 """The scrolling view beneath the chat and documents. It lays out only the rows that show."""
 
+import time
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice
 from math import ceil
 from typing import ClassVar, NamedTuple, Self
 
@@ -60,6 +61,8 @@ class Pager(Widget):
         self._selection: tuple[Place, Place] | None = None
         self._pressed: Offset | None = None
         self._columns = self._height = 0
+        self._owed = 0
+        """Rows still to be scrolled, once the lines on the way have come."""
 
     def sections(self) -> int:
         """How many sections there are."""
@@ -94,7 +97,7 @@ class Pager(Widget):
 
     def go_to(self, top: Place | None) -> None:
         """Put `top` in the first row, or as near as the content allows. None is the bottom."""
-        self._top = top
+        self._top, self._owed = top, 0
         self.repaint()
 
     def page(self, direction: int) -> None:
@@ -105,9 +108,11 @@ class Pager(Widget):
         self.page(direction)
 
     def action_move(self, rows: int) -> None:
+        rows += self._owed
         passed = list(islice(self._walk(self.top, 1 if rows > 0 else -1), abs(rows) + 1))
         if any(self.lines(place.section)[place.line] is AWAITED for place, _ in passed):
-            self.set_timer(RETRY, partial(self.action_move, rows))
+            self._owed = rows
+            self.set_timer(RETRY, lambda: self.action_move(0) if self._owed else None)
         else:
             self.go_to(passed[-1][0] if passed else None)
 
@@ -124,16 +129,13 @@ class Pager(Widget):
 
     def _walk(self, start: Place, step: int) -> Iterator[Placed]:
         """The rows from `start` on, downwards for a `step` of 1 and upwards for -1."""
-        for at, line in self._walk_lines(start, step):
-            rows = line.rows(self._columns)
-            for row in _indexes(len(rows), step, min(start.within, len(rows) - 1) if at == start[:2] else None):
-                yield Place(*at, row), rows[row]
-
-    def _walk_lines(self, start: Place, step: int) -> Iterator[tuple[tuple[int, int], Line]]:
         for section in _indexes(self.sections(), step, start.section):
             lines = self.lines(section)
             for line in _indexes(len(lines), step, start.line if section == start.section else None):
-                yield (section, line), lines[line]
+                rows = lines[line].rows(self._columns)
+                first = min(start.within, len(rows) - 1) if (section, line) == start[:2] else None
+                for row in _indexes(len(rows), step, first):
+                    yield Place(section, line, row), rows[row]
 
     def _lay_out(self) -> list[Painted]:
         height = self._height
@@ -254,12 +256,9 @@ class Pager(Widget):
         self.release_mouse()
         if pressed is None:
             return
-        if (
-            not self._copy_selection()
-            and offset == pressed
-            and offset.x <= self._columns
-            and offset.y < len(self._placed)
-        ):
+        if self._selection and self._selection[0] != self._selection[1]:
+            self._copy(self._selection, min(self._selection).section, [])
+        elif offset == pressed and offset.x <= self._columns and offset.y < len(self._placed):
             self.clicked(self._placed[offset.y][0])
         self._pressed = None
 
@@ -282,20 +281,24 @@ class Pager(Widget):
         column = offset.x - 1 - cells(plain(row.gutter)) if offset.y < len(self._placed) else self._columns
         return place._replace(within=row.start + fitting(plain(row.spans), column))
 
-    def _copy_selection(self) -> bool:
-        """Copy the source of what is selected, without wrapping or gutters. False if that is nothing."""
-        if not self._selection or self._selection[0] == self._selection[1]:
-            return False
-        first, last = sorted(self._selection)
-        pieces = []
-        for at, line in takewhile(lambda found: found[0] <= last[:2], self._walk_lines(first, 1)):
-            if line is AWAITED:
-                self.set_timer(RETRY, self._copy_selection)
-                return True
-            pieces.append(line.copy(first.within * (at == first[:2]), last.within if at == last[:2] else None))
+    def _copy(self, selection: tuple[Place, Place], start: int, pieces: list[str | None]) -> None:
+        """Copy the source of `selection`, without wrapping or gutters. `pieces` are those before section `start`."""
+        if selection != self._selection:
+            return
+        (first, last), deadline = sorted(selection), time.monotonic() + RETRY
+        for section in range(start, last.section + 1):
+            lines = self.lines(section)
+            if (lines and lines[-1] is AWAITED) or (section > start and time.monotonic() > deadline):
+                self.set_timer(RETRY, partial(self._copy, selection, section, pieces))
+                return
+            for line in range(first.line * (section == first.section), len(lines)):
+                if (at := (section, line)) > last[:2]:
+                    break
+                pieces.append(
+                    lines[line].copy(first.within * (at == first[:2]), last.within if at == last[:2] else None)
+                )
         if text := visible("\n".join(piece for piece in pieces if piece is not None).strip("\n")):
             self.app.copy_to_clipboard(text)
-        return bool(text)
 
     def forget_selection(self) -> None:
         """The lines that were selected are gone."""
