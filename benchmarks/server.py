@@ -1,6 +1,8 @@
 """The scripted model server. It runs in a process of its own, and stamps requests with the system-wide clock."""
 
 import multiprocessing
+import re
+import sys
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -15,16 +17,21 @@ from benchmarks import inputs, protocols
 from benchmarks.protocols import Call
 
 _FORK = multiprocessing.get_context("fork")
+_TOOLS = re.compile(rb'"tools": ?\[ ?\{')
 _SUMMARY = [inputs.words(Random(inputs.SEED), 400)]
 
 
 class Script(NamedTuple):
-    """One call a reply, then the answer at `rate` tokens a second, or at once. The first request must hold `given`."""
+    """One call a reply, then the answer at `rate` tokens a second, or at once. The first request must hold `given`.
+
+    Only if `cached` are requests parsed and compared. That work grows with them, and slows the agent on the other core.
+    """
 
     calls: Sequence[Call] = ()
     answer: Sequence[str] = ("Done ", inputs.END)
     rate: int = 0
     given: str = ""
+    cached: bool = False
 
 
 class Exchange(msgspec.Struct):
@@ -56,6 +63,10 @@ class Server(ThreadingHTTPServer):
         self._process.kill()
         self._process.join()
         self.server_close()
+
+    def handle_error(self, *arguments: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # an agent that is stopped hangs up
+            super().handle_error(*arguments)
 
     def exchanges(self) -> list[Exchange]:
         """Every request, once the script has been played to its end."""
@@ -95,8 +106,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        arrived, request = time.monotonic(), msgspec.json.decode(body)
-        step, shared = bool(request.get("tools")), self.server.shared(request)
+        arrived, step = time.monotonic(), bool(_TOOLS.search(body))
+        shared = self.server.shared(msgspec.json.decode(body)) if self.server.script.cached else 0
         try:
             reply = self.server.next_reply(body) if step else _SUMMARY
         except AssertionError as error:

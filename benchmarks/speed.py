@@ -142,7 +142,7 @@ def resume(trial: Trial) -> Figures:
 
 def tokens(trial: Trial) -> Figures:
     """200 reads in a 128,000-token window. A token is four bytes, and a cached one costs a tenth."""
-    server = trial.serve(trial.reads(200), window=128_000)
+    server = trial.serve(trial.reads(200)._replace(cached=True), window=128_000)
     trial.run(trial.headless())
     requests = server.exchanges()
     cost = sum(one.size / 4000 * (1 - 0.9 * one.shared) for one in requests)
