@@ -87,7 +87,7 @@ class Terminal:
     def say(self, message):
         """Type a message and send it."""
         self.send(message)
-        self.read(0.05)
+        self.read(0.1)
         self.send(ENTER)
 
     def answer(self, title, key):

@@ -11,6 +11,8 @@ from tui_agent.tui.keys import Keymap
 
 BURST = 0.008
 """Keys closer together than this were not typed: they are a paste in a terminal that does not mark pastes."""
+STUMBLE = 0.04
+"""Once such a paste has begun, a gap this long does not end it: a busy machine or a slow link makes them."""
 SETTLE = 0.05
 LARGE_PASTE = 1_000
 _MOST_SHOWN, _LONGEST_LINE = 20_000, 8_000  # in characters and in bytes; with more, every key would lag
@@ -29,7 +31,7 @@ class Editor(TextArea):
     def __init__(self, keymap: Keymap, text: str = "", placeholder: str = "") -> None:
         self._keymap = keymap
         self._pastes: dict[str, str] = {}
-        self._last_key = 0.0
+        self._burst_until = 0.0
         self._held = ""
         self._pending: Timer | None = None
         super().__init__(self._shown(text), compact=True, highlight_cursor_line=False, placeholder=placeholder)
@@ -52,7 +54,8 @@ class Editor(TextArea):
         self.move_cursor(self.document.end)
 
     async def on_key(self, event: events.Key) -> None:
-        in_burst, self._last_key = event.time - self._last_key < BURST, event.time
+        in_burst = event.time < self._burst_until
+        self._burst_until = event.time + (STUMBLE if in_burst else BURST)
         text, after_return = _typed(event), self._pending is not None
         if self._pending:
             self._pending.stop()
