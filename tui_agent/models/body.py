@@ -93,9 +93,10 @@ class Encoder:
         return reply.origin == self.origin and id(reply) not in self._disowned
 
     def _tools(self, specs: Sequence[ToolSpec]) -> bytes:
-        if specs and tuple(specs) != self._offered[0]:
-            self._offered = tuple(specs), b',"tools":' + dump([self.protocol.tool(spec) for spec in specs])
-        return self._offered[1] if specs else b""
+        if tuple(specs) != self._offered[0]:
+            tools = [self.protocol.tool(spec) for spec in specs]
+            self._offered = tuple(specs), b',"tools":' + dump(tools) if tools else b""
+        return self._offered[1]
 
     def _cap(self, room: int) -> int | None:
         fitting = max(room // 2, _SMALLEST_CAP) if self.dialect.cap_shares_window else None

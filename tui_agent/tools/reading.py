@@ -14,7 +14,7 @@ from tui_agent.workspace.files import shown
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.walk import walk
 
-_PLAIN = str.maketrans("‘’‚‛“”„‟‐‑‒–—−\u00a0\u2007\u2009\u202f\u3000", "''''\"\"\"\"------     ")
+_PLAIN = dict(zip("‘’‚‛“”„‟‐‑‒–—−\u00a0\u2007\u2009\u202f\u3000", "''''\"\"\"\"------     ", strict=True))
 """Marks that models retype as ASCII, one character for one."""
 
 _SUGGESTION_POOL = 5000
@@ -96,5 +96,5 @@ def _near_names(workspace: Workspace, path: Path) -> list[Path]:
 def plain_marks(text: str) -> str:
     """`text` with ASCII for its typographic quotes, dashes and spaces. `translate` would hold the screen for long."""
     for fancy, plain in _PLAIN.items():
-        text = text.replace(chr(fancy), chr(plain))
+        text = text.replace(fancy, plain)
     return text

@@ -104,8 +104,7 @@ class Choice(Frame[T]):
     def on_key(self, event: events.Key) -> None:
         if not event.is_printable and event.key not in ("escape", "enter"):
             return
-        event.stop()
-        event.prevent_default()
+        event.stop().prevent_default()
         key = event.character if event.is_printable and event.key != "space" else event.key
         if self._pending or (self.guard and event.is_printable and key not in self.keys):
             # Letters that are no answer, or that come in a rush, are a sentence meant for the prompt.

@@ -64,10 +64,10 @@ class Editor(TextArea):
         if not (in_burst and (text or event.key in self._keymap.keys("send"))):
             self._type_held()
         if (after_return and event.key == "ctrl+j") or self.takes(event.key, in_burst):  # CRLF is one newline
-            _consume(event)
+            event.stop().prevent_default()
         elif text and (in_burst or not event.is_printable):
             self._hold(text)
-            _consume(event)
+            event.stop().prevent_default()
         else:
             await _edit_now(self, event)
 
@@ -96,7 +96,7 @@ class Editor(TextArea):
         self.app.call_later(self.call_later, lambda: self.send() if waiting and self._pending is waiting else None)
 
     def on_paste(self, event: events.Paste) -> None:
-        _consume(event)
+        event.stop().prevent_default()
         self._type_held()
         text = event.text.replace("\r\n", "\n").replace("\r", "\n")
         self._type(self._label(text) if len(text) > LARGE_PASTE or text.count("\n") > 12 else self._shown(text))
@@ -147,9 +147,4 @@ async def _edit_now(widget: Widget, event: events.Key) -> None:
     """Textual runs a key such as Backspace only after it has bubbled up, by when later letters may have gone in."""
     bound = None if event.is_printable or event.key == "enter" else widget.screen.active_bindings.get(event.key)
     if bound and bound.node is widget and await widget.app.run_action(bound.binding.action, widget):
-        _consume(event)
-
-
-def _consume(event: events.Event) -> None:
-    event.stop()
-    event.prevent_default()
+        event.stop().prevent_default()
