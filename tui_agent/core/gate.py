@@ -9,6 +9,7 @@ from tui_agent.core.action import Action, Confinement
 from tui_agent.core.approval import Approval, Approver
 from tui_agent.core.errors import AgentError
 from tui_agent.core.events import Asked, Called, Judged
+from tui_agent.core.hooks import ToolUse
 from tui_agent.core.policy import Ruling
 from tui_agent.core.runtime import Runtime
 from tui_agent.core.steps import ToolStep
@@ -21,7 +22,7 @@ class Denied(AgentError):
 class Leave(Struct, frozen=True):
     """What may run, how, and what the model should hear besides the result."""
 
-    action: Action
+    use: ToolUse
     confinement: Confinement = "none"
     remark: str = ""
 
@@ -34,13 +35,14 @@ class Gate:
         self._step = step
         self._tool = step.call.name
         self._arguments = arguments
+        self._hook_context = ""
 
     async def admit(self, action: Action, approved: bool = False) -> Leave:
         """`approved` is for a call that the user typed themselves."""
         runtime = self._runtime
         await self._screen(action)
         if approved:
-            return self._allow(Leave(action), "you")
+            return self._allow(action, "you")
         ruling = runtime.policy.judge(self._tool, action)
         if ruling.answer == "ask" and runtime.approver:
             async with runtime.asking:
@@ -53,7 +55,7 @@ class Gate:
             raise self._deny("default", f"Denied: {said}. {prompts.NO_WORKAROUND}", ruling.remedy)
         if ruling.answer == "refuse":
             raise self._deny(ruling.by, "Refused: plan mode changes nothing. Propose this in your plan.", ruling.remedy)
-        return self._allow(Leave(action, ruling.confinement), ruling.by)
+        return self._allow(action, ruling.by, ruling.confinement)
 
     async def _screen(self, action: Action) -> None:
         """Show the call in the log, and apply what not even the user's approval overrides."""
@@ -62,8 +64,13 @@ class Gate:
         runtime.log.append(Called(step.number, step.call, action.target, diff, parent=step.parent))
         if rule := runtime.policy.forbidding(self._tool, action):
             raise self._deny(f"deny rule {rule}", f"Denied by the user's rule {rule}. {prompts.NO_WORKAROUND}")
-        if reason := await runtime.hooks.before_tool(self._tool, self._arguments):
-            raise self._deny("a hook", f"Blocked by the user's hook: {reason}")
+        hooked = await runtime.hooks.before_tool(self._use(action))
+        self._hook_context = hooked.context
+        if hooked.objection:
+            raise self._deny("a hook", f"Blocked by the user's hook: {hooked.objection}")
+
+    def _use(self, action: Action) -> ToolUse:
+        return ToolUse(f"step_{self._step.number}", self._tool, self._arguments, action)
 
     async def _ask(self, approver: Approver, action: Action, ruling: Ruling) -> Leave:
         step, runtime = self._step, self._runtime
@@ -83,13 +90,13 @@ class Gate:
                 self._arguments = self._arguments | {"command": action.preview}
                 note = f"The user changed the command to: {action.preview}\n{note}".strip()
             await self._screen(action)
-        return self._allow(Leave(action, decision.confinement, note), "you")
+        return self._allow(action, "you", decision.confinement, note)
 
-    def _allow(self, leave: Leave, by: str) -> Leave:
+    def _allow(self, action: Action, by: str, confinement: Confinement = "none", note: str = "") -> Leave:
         if by:
-            self._runtime.log.append(Judged(self._step.number, True, by, leave.confinement, parent=self._step.parent))
-        return leave
+            self._runtime.log.append(Judged(self._step.number, True, by, confinement, parent=self._step.parent))
+        return Leave(self._use(action), confinement, f"{note}\n{self._hook_context}".strip())
 
     def _deny(self, by: str, message: str, remedy: str = "") -> Denied:
         self._runtime.log.append(Judged(self._step.number, False, by, remedy=remedy, parent=self._step.parent))
-        return Denied(message)
+        return Denied(f"{message}\n{self._hook_context}".strip())

@@ -2,15 +2,35 @@
 
 from typing import Any
 
+from msgspec import Struct
+
+from tui_agent.core.action import Action
+
+
+class ToolUse(Struct, frozen=True):
+    """A tool call as hooks see it. `id` is the same before and after the call, and unique in its conversation."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    action: Action
+
+
+class HookResult(Struct, frozen=True):
+    """Why a call must not run, if so, and what the model is to read with its result."""
+
+    objection: str = ""
+    context: str = ""
+
 
 class Hooks:
-    """Hooks that do nothing. Each method returns words for the model, or "" to let things go on."""
+    """Hooks that do nothing. What they return is words for the model, or "" to let things go on."""
 
-    async def before_tool(self, name: str, arguments: dict[str, Any]) -> str:
-        """Why the call must not run."""
-        return ""
+    async def before_tool(self, use: ToolUse) -> HookResult:
+        """Whether the call may run."""
+        return HookResult()
 
-    async def after_tool(self, name: str, arguments: dict[str, Any], result: str) -> str:
+    async def after_tool(self, use: ToolUse, result: str) -> str:
         """What to add to the call's result."""
         return ""
 

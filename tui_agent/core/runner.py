@@ -65,7 +65,7 @@ class Runner:
         except (Exception, SystemExit) as error:
             self._fail(step, Output(describe(error)), arguments)
         else:
-            await self._perform(step, leave, arguments)
+            await self._perform(step, leave)
 
     async def _run_together(self, steps: Sequence[ToolStep]) -> None:
         slots = asyncio.Semaphore(MOST_AT_ONCE)
@@ -78,7 +78,7 @@ class Runner:
             for step in steps:
                 group.create_task(run(step))
 
-    async def _perform(self, step: ToolStep, leave: Leave, arguments: dict[str, Any]) -> None:
+    async def _perform(self, step: ToolStep, leave: Leave) -> None:
         def stream(text: str) -> None:
             self._log.append(Fragment(step.number, "output", self._runtime.redact(text), parent=step.parent))
 
@@ -86,11 +86,9 @@ class Runner:
         status: Status = "cancelled"
         output = None
         try:
-            output = await leave.action.run(Job(step.number, leave.confinement, stream))
+            output = await leave.use.action.run(Job(step.number, leave.confinement, stream))
             status = "failed" if output.failed else "ok"
-            feedback = (
-                "" if output.failed else await self._runtime.hooks.after_tool(step.call.name, arguments, output.text)
-            )
+            feedback = "" if output.failed else await self._runtime.hooks.after_tool(leave.use, output.text)
             output = replace(output, text="\n".join(filter(None, (leave.remark, output.text, feedback))))
         except (Exception, SystemExit) as error:
             status, output = "failed", Output(describe(error))
@@ -102,7 +100,7 @@ class Runner:
                 self._finish(step, status, output)
 
     async def _checkpoint(self, step: ToolStep, leave: Leave) -> Checkpoint | None:
-        action = leave.action
+        action = leave.use.action
         if not action.edit and (not action.writes or leave.confinement == "read-only"):
             return None
         path = action.edit.path if action.edit else None

@@ -10,7 +10,7 @@ import msgspec
 
 from tui_agent.config import Hook, HookCommand
 from tui_agent.core.errors import AgentError
-from tui_agent.core.hooks import Hooks
+from tui_agent.core.hooks import HookResult, Hooks, ToolUse
 from tui_agent.core.text import clip, one_line
 from tui_agent.extensions.documents import Report
 from tui_agent.workspace.paths import Workspace
@@ -71,18 +71,18 @@ class CommandHooks(Hooks):
         self._conversation = conversation
         self._report = report
 
-    async def before_tool(self, name: str, arguments: dict[str, Any]) -> str:
-        for command in self._commands("PreToolUse", name):
-            call = self._call(name, arguments)
+    async def before_tool(self, use: ToolUse) -> HookResult:
+        for command in self._commands("PreToolUse", use.tool):
+            call = self._call(use.tool, use.arguments)
             verdict = await self._ask("PreToolUse", command, call)
             if reason := _objection(verdict) or _rewrite(verdict, call["tool_input"]):
-                return _words([reason])
-        return ""
+                return HookResult(_words([reason]))
+        return HookResult()
 
-    async def after_tool(self, name: str, arguments: dict[str, Any], result: str) -> str:
+    async def after_tool(self, use: ToolUse, result: str) -> str:
         words = []
-        for command in self._commands("PostToolUse", name):
-            call = self._call(name, arguments)
+        for command in self._commands("PostToolUse", use.tool):
+            call = self._call(use.tool, use.arguments)
             response = {"stdout": result, "stderr": "", "filePath": call["tool_input"].get("file_path")}
             verdict = await self._ask("PostToolUse", command, call | {"tool_response": response})
             words += [_objection(verdict), _specific(verdict).additional_context or ""]
