@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from tui_agent.core.model import Usage
+
 
 class AgentError(Exception):
     """Something the user can fix. The message names the cause and is shown without a traceback."""
@@ -21,12 +23,13 @@ Fault = Literal[
 
 
 class ModelError(AgentError):
-    """A request that gave no usable reply."""
+    """A request that gave no usable reply. `usage` is what it used all the same."""
 
     def __init__(self, message: str, fault: Fault = "fatal", retry_after: float | None = None) -> None:
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after
+        self.usage = Usage()
 
 
 class Unsendable(AgentError):
@@ -34,9 +37,9 @@ class Unsendable(AgentError):
 
 
 class Stop(AgentError):
-    """A turn ran into a limit or went round in a loop."""
+    """A turn ran into a limit, went round in a loop, or needs an answer from the user that nobody gave."""
 
-    def __init__(self, outcome: Literal["limit", "loop"], reason: str) -> None:
+    def __init__(self, outcome: Literal["limit", "loop", "denied"], reason: str) -> None:
         super().__init__(reason)
         self.outcome = outcome
 

@@ -85,6 +85,7 @@ class Retrying(Event, frozen=True, tag="retry"):
     attempt: int
     delay: float
     reason: str
+    usage: Usage = Usage()
 
 
 class Replied(Event, frozen=True, tag="reply"):
@@ -102,6 +103,7 @@ class Abandoned(Event, frozen=True, tag="request_failed"):
     status: Status
     reason: str
     partial: str = ""
+    usage: Usage = Usage()
 
 
 class Called(Event, frozen=True, tag="tool_call"):

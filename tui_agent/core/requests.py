@@ -5,7 +5,7 @@ import random
 
 from tui_agent.core.errors import ModelError, describe
 from tui_agent.core.events import Abandoned, Fragment, Noticed, Replied, Requested, Retrying
-from tui_agent.core.model import Channel, Model, Reply, Request, Stream
+from tui_agent.core.model import Channel, Model, Reply, Request, Stream, Usage
 from tui_agent.core.runtime import Role, Runtime
 from tui_agent.core.steps import ModelStep
 
@@ -56,13 +56,18 @@ class Requester:
             log.append(Abandoned(number, "cancelled", "stopped", step.text, parent=parent))
             raise
         except Exception as error:
-            log.append(Abandoned(number, "failed", self._runtime.redact(describe(error)), parent=parent))
+            usage = error.usage if isinstance(error, ModelError) else Usage()
+            log.append(Abandoned(number, "failed", self._runtime.redact(describe(error)), usage=usage, parent=parent))
+            self._spend(usage)
             raise
         calls = () if summarising else tuple(range(log.next_step, log.next_step + len(reply.calls)))
         log.append(Replied(number, reply, calls, parent=parent))
-        for warning in self._runtime.budget.spend(reply.usage):
-            log.append(Noticed(warning, "warning"))
+        self._spend(reply.usage)
         return step
+
+    def _spend(self, usage: Usage) -> None:
+        for warning in self._runtime.budget.spend(usage):
+            self._log.append(Noticed(warning, "warning"))
 
     async def _attempts(self, model: Model, request: Request, number: int) -> Reply:
         attempt = 0
@@ -76,7 +81,9 @@ class Requester:
                 backoff = min(2 ** (attempt - 1), LONGEST_BACKOFF) * random.uniform(0.5, 1)
                 delay = backoff if error.retry_after is None else error.retry_after
                 reason = self._runtime.redact(str(error))
-                self._log.append(Retrying(number, attempt, delay, reason, parent=self._parent))
+                self._log.append(Retrying(number, attempt, delay, reason, error.usage, parent=self._parent))
+                self._spend(error.usage)
+            self._runtime.budget.require_funds(model)
             await asyncio.sleep(delay)
 
     def _stream(self, number: int) -> Stream:

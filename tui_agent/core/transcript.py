@@ -168,6 +168,7 @@ class Transcript:
                     step.drafted += len(event.text)
             case ev.Retrying():
                 step.retry, step.text, step.reasoning, step.drafted = event, "", "", 0
+                self.usage += event.usage
             case ev.Replied(reply=reply):
                 step.reply, step.text, step.reasoning = reply, reply.text, reply.reasoning
                 _end(step, "ok", event)
@@ -178,6 +179,7 @@ class Transcript:
                     self._add(tool)
             case ev.Abandoned():
                 step.text, step.reasoning, step.error = event.partial, "", event.reason
+                self.usage += event.usage
                 _end(step, event.status, event)
 
     def _mark(self, step: ModelStep | ToolStep, event: ev.Marked) -> None:

@@ -84,16 +84,24 @@ class ServerModel:
             body, draft = encoder.encode(request, self.window), encoder.protocol.Reader(stream)
             await self._window.admit(request, body.estimate, stream)
             try:
-                await self._transport.stream(encoder.protocol.PATH, body.content, draft)
-                break
+                return await self._attempt(request, body, draft, stream)
             except Refusal as refusal:
                 error = classify(refusal, self.endpoint, encoder.dialect.provider)
                 if error.fault == "overflow" and (size := stated_window(refusal)):
                     self._window.enforce(size, "the server's error")
                 corrections += 1
-                if draft.size or corrections > _CORRECTIONS or not self._correct(refusal, error, request, body, stream):
-                    raise error from None
-        reply = self._assemble(draft, body, encoder.origin)
+                correctable = not draft.size and corrections <= _CORRECTIONS
+                if correctable and self._correct(refusal, error, request, body, stream):
+                    continue
+            except ModelError as failure:
+                error = failure
+            if draft.size or draft.usage:  # what the model wrote is billed, whether or not we can use it
+                error.usage = self._assemble(draft, body, encoder.origin).usage
+            raise error
+
+    async def _attempt(self, request: Request, body: Body, draft: Draft, stream: Stream) -> Reply:
+        await self._transport.stream(self._encoder.protocol.PATH, body.content, draft)
+        reply = self._assemble(draft, body, self._encoder.origin)
         await self._check(reply, draft.finish, request, body, stream)
         return reply
 
@@ -174,8 +182,9 @@ class ServerModel:
         written = max(pick(int, reported, path[0], "cache_write_tokens") for path in _CACHED[:2])
         usage = Usage(tokens, output, min(cached, tokens))
         own_price = self._settings.prices.keys() & {self.name, self.endpoint.model}
-        billed = reported.get("cost") if self._encoder.dialect.provider == "openrouter" and not own_price else None
-        return replace(usage, cost=billed if isinstance(billed, int | float) else self._listing.cost(usage, written))
+        bills = self._encoder.dialect.provider == "openrouter" and not own_price
+        billed = _openrouter_cost(reported) if bills else None
+        return replace(usage, cost=self._listing.cost(usage, written) if billed is None else billed)
 
     async def _check(self, reply: Reply, finish: str, request: Request, body: Body, stream: Stream) -> None:
         """Raise for a reply that only looks good, and warn of a doubtful one."""
@@ -184,6 +193,15 @@ class ServerModel:
             stream("warning", f"{self.name} ended its reply early: {one_line(finish, 60)}.")
         if not reply.calls and not reply.cut_off and (tool := leaked_call(reply.text, request.tools)):
             raise ModelError(f"Your {tool} call came as plain text, so it did not run. Make it as a tool call.", "slip")
+
+
+def _openrouter_cost(usage: Json) -> float | None:
+    """With the user's own upstream key, `cost` is only OpenRouter's fee, and the provider bills the rest."""
+    fee = usage.get("cost")
+    upstream = pick(dict, usage, "cost_details").get("upstream_inference_cost") if usage.get("is_byok") else 0
+    if isinstance(fee, int | float) and isinstance(upstream, int | float):
+        return fee + upstream
+    return None
 
 
 def _count(usage: Json, *names: str) -> int:

@@ -61,6 +61,7 @@ class _Line(Struct):
     status: str = ""
     outcome: str = ""
     reply: _Reply | None = None
+    usage: Usage = Usage()
     text: Raw = Raw(b'""')
 
 
@@ -134,6 +135,8 @@ def _fold(conversation: str, lines: list[_Line]) -> list[Run]:
                 _count(tally, line)
                 if line.reply and isinstance(line.steps, list):
                     tallies.update(zip(line.steps, (run.tools[call.name] for call in line.reply.calls), strict=False))
+            case "retry" if tally := tallies.get(line.step):
+                _spend(tally, line.usage)
             case "result":
                 run.outcome, run.seconds = line.outcome, line.at - run.started
     return runs
@@ -143,9 +146,12 @@ def _count(tally: Tally, line: _Line) -> None:
     tally.steps += 1
     tally.failed += line.status == "failed"
     tally.denied += line.status == "denied"
-    if line.reply:
-        usage = line.reply.usage
-        tally.tokens += usage.tokens
-        tally.cached += usage.cached
-        tally.known_cost += usage.cost or 0
-        tally.unpriced += usage.cost is None
+    _spend(tally, line.reply.usage if line.reply else line.usage)
+
+
+def _spend(tally: Tally, usage: Usage) -> None:
+    tally.tokens += usage.tokens
+    tally.cached += usage.cached
+    tally.known_cost += usage.cost or 0
+    if usage.tokens and usage.cost is None:
+        tally.unpriced += 1
