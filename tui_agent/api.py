@@ -249,7 +249,7 @@ class Agent:
                 settings.hooks, self.workspace, toolbox.environment, lambda: conversation.id, self._report
             ),
             approver=self._approver,
-            redact=self.config.redact,
+            redact=self.config.redact_output,
             stub_results=settings.stub_results,
             max_retries=settings.max_retries,
         )

@@ -175,7 +175,7 @@ class Undo:
 
     def _write(self, restore: Restore) -> Undone:
         try:
-            changes, failed = carry_out(self._workspace.root, self._blobs, restore.files)
+            changes, failed = carry_out(self._workspace, self._blobs, restore.files)
         except StoreError as error:
             raise AgentError(f"Nothing was changed, because the files could not be saved first: {error}.") from None
         conflicts = dict(restore.conflicts) | failed

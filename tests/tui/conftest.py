@@ -25,6 +25,10 @@ class User:
     def requests(self):
         return self.app.agent.models["main"].requests
 
+    @property
+    def sandbox_was_tried(self):
+        return self.app.agent.toolbox.sandbox.works is not None
+
     async def until(self, condition):
         deadline = time.monotonic() + 20
         while not condition():
@@ -71,7 +75,7 @@ def use_app(root):
         app = AgentApp({"model": ScriptedModel(script), "workspace": root} | options)
         async with app.run_test(size=size, notifications=True) as pilot:
             user = User(pilot)
-            await user.until(lambda: app.main.status.sandboxed is not None or app.screen is not app.main)
+            await user.until(lambda: app.screen is not app.main or (app.loaded and user.sandbox_was_tried))
             yield user
 
     return use

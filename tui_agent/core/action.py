@@ -43,6 +43,8 @@ class Need(Struct, frozen=True):
     """An allow rule covers this need only if its pattern starts with this, so `**` never reaches a secret."""
     opaque: bool = False
     """No wildcard may cover this part of a command: a substitution, a redirect, something unparsed."""
+    exact: bool = False
+    """Only the user's answer covers it, or a rule that spells out the whole command. Not even `shell(*)` does."""
     aliases: tuple[str, ...] = ()
     """Other spellings that deny rules also match: `rm x` for `env A=1 /bin/rm x`."""
     span: tuple[int, int] | None = None

@@ -75,12 +75,11 @@ class Policy:
             return Ruling("run", "--yolo")
         if self._works_around(action):
             return Ruling("ask", asking=(Need(Risk.OUTSIDE, reason="could change a file whose edit you denied"),))
-
+        if answers == {"run"}:  # before the rules, which would take a command out of the sandbox
+            return self._unasked(needs)
         used, uncovered = self._cover(self._allowing(), tool, action)
         if used and not uncovered:
             return Ruling("run", "rule " + ", ".join(map(str, used)))
-        if answers == {"run"}:
-            return self._unasked(needs)
         asking = [need for need in uncovered if self._answer(need) == "ask"] or uncovered
         offers = " ".join(f"--allow {shlex.quote(rule)}" for rule in self.offers(tool, action))
         return Ruling("ask", asking=tuple(asking), remedy=offers or "--yolo")

@@ -87,7 +87,7 @@ class Rules:
 
     def covers(self, rule: Rule, tool: str, need: Need) -> bool:
         """Whether the allow rule `rule` gives leave for `need`."""
-        if not rule.names(tool):
+        if not rule.names(tool) or need.exact:
             return False
         if rule.tool in READERS + WRITERS:
             root = literal_path(str(self.root))

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tui_agent.config import OWN_KEY, ProviderSettings, Settings
+from tui_agent.core.credentials import credentials_in, redact_credentials
 from tui_agent.core.errors import AgentError
 from tui_agent.models.providers import PROVIDERS, Provider, configured, provider_of, server_id
 from tui_agent.store import layers, records
@@ -15,6 +16,7 @@ from tui_agent.store.folders import folder
 from tui_agent.store.keys import Key, Keys, held_in
 from tui_agent.store.layers import Layer
 from tui_agent.store.trust import Survey, key_variables
+from tui_agent.workspace.git import settings_text
 
 Variables = Mapping[str, str]
 
@@ -41,8 +43,12 @@ class Config(msgspec.Struct, frozen=True):
         return {name: value for name, value in os.environ.items() if name not in self.secret_names}
 
     def redact(self, text: str) -> str:
-        """`text` without any provider key that we know."""
+        """`text` without any key that we know: the providers', and those in the repository's own settings."""
         return self.keys.redact(text)
+
+    def redact_output(self, text: str) -> str:
+        """What a tool or a server gave, without those keys and without any credential in a URL."""
+        return self.redact(redact_credentials(text))
 
 
 def config_path() -> Path:
@@ -78,6 +84,7 @@ def load(root: Path, options: dict[str, Any], trust: bool = False) -> Config:
     providers = configured(settings.providers, {**dotenv, **environment})
     names = key_variables(user) | key_variables(project)
     values = [api_key, *(source.get(name, "") for source in (environment, survey.variables) for name in names)]
+    values += credentials_in(settings_text(root))
     keys = Keys(_keys(sources, settings, providers, api_key), values)
     untrusted = () if trusted else survey.lines()
     return Config(root, settings, providers, keys, trusted, untrusted, survey.fingerprint, names, (*warnings, *notes))

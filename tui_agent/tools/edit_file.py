@@ -71,6 +71,8 @@ def _find(view: str, old: str, overlapping: bool) -> list[int]:
 
 def _advice(view: str, old: str, new: str) -> str:
     """How to mend an `old` that is not there."""
+    if "[redacted" in old:
+        return "A credential there is hidden from you. Replace only the text before or after it."
     bare = re.sub(r"(?m)^\d+\|", "", old)
     if bare.strip() and bare in view:
         return "Leave out the line numbers and `|`."

@@ -135,6 +135,6 @@ def _sandbox_hints(text: str, ended: Confined, sandbox: Sandbox) -> Iterator[str
     unexplained = (line for line in text[-4_000:].splitlines() if not any(label in line for label in masked))
     if ended.exit.code != 0 and any(map(_DENIED.search, unexplained)):
         yield (
-            "The sandbox may be the cause: it has no network, hides secrets and the home folder, and cannot write .git."
-            + _RETRY_OUTSIDE
+            "The sandbox may be the cause: it has no network, hides secrets and the home folder, and cannot write .git "
+            "or files that are hard-linked from elsewhere." + _RETRY_OUTSIDE
         )

@@ -14,6 +14,7 @@ from tui_agent.core.text import clip, count
 from tui_agent.tools.reading import explained, require_unmoved
 from tui_agent.workspace.diffs import unified
 from tui_agent.workspace.files import BOM, EDIT_LIMIT, Busy, TextFile, digest, locked, read_bytes, shown, write_bytes
+from tui_agent.workspace.links import is_shared
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.syntax import LANGUAGES, syntax_error
 
@@ -27,6 +28,9 @@ class Original(Struct, frozen=True):
     need: Need
     data: bytes | None
     file: TextFile
+    links: int = 1
+    shared: bool = False
+    """Whether it has hard links that the write must not reach."""
 
     @property
     def path(self) -> Path:
@@ -50,7 +54,7 @@ async def write_action(
         return _failing(need, ToolError("A deny rule forbids writing this file."))
     try:
         with explained(need):
-            original = await asyncio.to_thread(_load, need)
+            original = await asyncio.to_thread(_load, workspace, need)
             text = await rewrite(original)
         return await asyncio.to_thread(_propose, original, whole, text, text)
     except ToolError as error:
@@ -73,11 +77,12 @@ def _current(path: Path) -> bytes | None:
         return None
 
 
-def _load(need: Need) -> Original:
+def _load(workspace: Workspace, need: Need) -> Original:
     data = _current(need.paths[0])
-    original = Original(need, data, TextFile("") if data is None else TextFile.of(data))
     if data is None:
-        return original
+        return Original(need, None, TextFile(""))
+    path = need.paths[0]
+    original = Original(need, data, TextFile.of(data), links=path.stat().st_nlink, shared=is_shared(workspace, path))
     if original.file.binary:
         raise ToolError(f"{original.label} is a binary file, not text.")
     if not os.access(original.path, os.W_OK):
@@ -115,6 +120,8 @@ def _propose(original: Original, whole: bool, proposed: str, text: str) -> Actio
         await _commit(original, data)
         summary = f"+{added} −{removed}"
         report = f"Wrote {original.label} ({summary})." if diff else f"{original.label} is unchanged."
+        if diff and original.shared:
+            report += " It was a hard link, and is now a copy of its own: its other names are unchanged."
         if revision:
             report += " The user revised your text. From yours to what the file now holds:\n"
             report += clip(revision.split("\n", 2)[2], _REVISION_LIMIT, "read the file").removesuffix("\n")
@@ -151,17 +158,19 @@ async def _commit(original: Original, data: bytes) -> None:
             if _current(original.path) != original.data:
                 raise ToolError(f"{original.label} changed after this call was made, so nothing was written. Read it.")
             if data != original.data:
-                _write(original.path, data)
+                _write(original, data)
             return
         await asyncio.sleep(0.02)
     raise ToolError(f"Another tui-agent is writing {original.label}, so nothing was written. Try again.")
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(original: Original, data: bytes) -> None:
+    path = original.path
+    linked_since = original.data is not None and path.stat().st_nlink != original.links
     missing = [folder for folder in path.parents if not folder.exists()]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_bytes(path, data)
+        write_bytes(path, data, unlink=original.shared or linked_since)
     except OSError:
         for folder in missing:
             with suppress(OSError):

@@ -26,6 +26,7 @@ EDIT_LIMIT = 10_000_000
 _EXCLUDED = frozenset(
     {"hz", "utf-7", "iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "iso2022_kr", "shift_jis_2004"}
 )
+_NOT_REPLACEABLE = (errno.EPERM, errno.EACCES, errno.EBUSY, errno.EINVAL, errno.EROFS)
 
 
 class FileError(ToolError):
@@ -128,8 +129,11 @@ def read_text(path: Path | str, limit: int) -> str:
     return decode(read_bytes(path, limit)).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write_bytes(path: Path | str, data: bytes, mode: int | None = None) -> None:
-    """Give a file new content, all or nothing. Its links, owner and attributes stay, and its mode unless given."""
+def write_bytes(path: Path | str, data: bytes, mode: int | None = None, unlink: bool = False) -> None:
+    """Give a file new content, all or nothing. Its links, owner and attributes stay, and its mode unless given.
+
+    With `unlink`, only this name gets the new content, and the file's other hard links keep the old.
+    """
     real = Path(os.path.realpath(path))
     try:
         old = real.stat()
@@ -137,13 +141,13 @@ def write_bytes(path: Path | str, data: bytes, mode: int | None = None) -> None:
         _replace(real, data, mode, None)
         return
     _require_regular(path, old)
-    if old.st_nlink == 1:
+    if old.st_nlink == 1 or unlink:
         try:
             _replace(real, data, stat.S_IMODE(old.st_mode) if mode is None else mode, old)
             return
         except OSError as error:
             # We may be able to write the file but not to replace it: another owner's, or a mount point.
-            if error.errno not in (errno.EPERM, errno.EACCES, errno.EBUSY, errno.EINVAL, errno.EROFS):
+            if old.st_nlink > 1 or error.errno not in _NOT_REPLACEABLE:
                 raise
     _overwrite(real, data)
     if mode is not None and mode != stat.S_IMODE(old.st_mode):

@@ -15,9 +15,14 @@ def git_folders(dot_git: Path) -> tuple[Path, Path]:
     return own, own / read_git_file(own / "commondir").strip()
 
 
+def repository_top(folder: Path) -> Path | None:
+    """The nearest folder, from `folder` up, that holds a `.git`."""
+    return next((path for path in (folder, *folder.parents) if os.path.lexists(path / ".git")), None)
+
+
 def head(folder: Path) -> str:
     """The commit checked out in the repository that holds `folder`, or "" if none is known."""
-    top = next((path for path in (folder, *folder.parents) if os.path.lexists(path / ".git")), None)
+    top = repository_top(folder)
     if top is None:
         return ""
     own, shared = git_folders(top / ".git")
@@ -26,6 +31,12 @@ def head(folder: Path) -> str:
         ref = commit.removeprefix("ref: ")
         commit = read_git_file(shared / ref).strip() or _packed(shared, ref)
     return commit if re.fullmatch("[0-9a-f]{40,64}", commit) else ""
+
+
+def settings_text(folder: Path) -> str:
+    """The `config` file of the repository that holds `folder`, or ""."""
+    top = repository_top(folder)
+    return read_git_file(git_folders(top / ".git")[1] / "config") if top else ""
 
 
 def read_git_file(path: Path, limit: int = _LIMIT) -> str:

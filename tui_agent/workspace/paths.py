@@ -48,9 +48,12 @@ class Workspace:
 
     def program(self, name: str) -> str | None:
         """Find a program that we start unasked. One in the workspace, as in `.venv/bin`, could be the model's work."""
-        folders = filter(os.path.isabs, os.get_exec_path())
-        found = (shutil.which(name, path=folder) for folder in folders if not self.contains(self.resolve(folder)))
+        found = (shutil.which(name, path=folder) for folder in self.program_folders())
         return next((path for path in found if path and not self.contains(self.resolve(path))), None)
+
+    def program_folders(self) -> list[str]:
+        """The folders on `PATH` that lie outside the workspace."""
+        return [path for path in os.get_exec_path() if os.path.isabs(path) and not self.contains(self.resolve(path))]
 
     @property
     def bash(self) -> str:
@@ -68,6 +71,11 @@ class Workspace:
     def is_hidden(self, path: Path | str) -> bool:
         """Whether a file's content must stay out of anything that nobody approved."""
         return self.is_secret(path) or self.rules.denying_path(path, "read") is not None
+
+    def is_ordinary(self, path: str) -> bool:
+        """Whether an absolute path in the workspace may be written with no more than the mode's permission."""
+        protected = any(name in PROTECTED for name in path.removeprefix(f"{self.root}/").lower().split("/"))
+        return not (protected or self.is_secret(path) or self.rules.denying_path(path, "write"))
 
     def need(self, path: str, access: Access) -> Need:
         """What it takes to read or write `path`, judged after resolving links."""

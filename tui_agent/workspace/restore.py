@@ -14,6 +14,7 @@ from tui_agent.core.changes import FileChange, FileState
 from tui_agent.core.text import one_line
 from tui_agent.store.blobs import Blobs
 from tui_agent.workspace.files import FileError, digest, locked, write_bytes
+from tui_agent.workspace.links import is_shared
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.snapshot import FILE_BYTES, content, state_of
 from tui_agent.workspace.versions import Clash, Version, describe, is_captured, revert
@@ -166,7 +167,9 @@ def load(blobs: Blobs, state: FileState | None, at_hand: Mapping[str, bytes] | N
     return Version(state, data)
 
 
-def carry_out(root: Path, blobs: Blobs, files: Sequence[FileRestore]) -> tuple[list[FileChange], dict[str, str]]:
+def carry_out(
+    workspace: Workspace, blobs: Blobs, files: Sequence[FileRestore]
+) -> tuple[list[FileChange], dict[str, str]]:
     """Save what is there, write what was planned, and return the changes made and the paths that had to be left."""
     versions = [version for file in files for version in (file.now, file.target)]
     contents = {version.state.digest: version.data for version in versions if version.state and version.state.digest}
@@ -178,7 +181,7 @@ def carry_out(root: Path, blobs: Blobs, files: Sequence[FileRestore]) -> tuple[l
     def move(file: FileRestore, version: Version) -> None:
         if file.path not in conflicts and version.state != states[file.path]:
             try:
-                _move(root / file.path, states[file.path], version, file.by_command)
+                _move(workspace, workspace.root / file.path, states[file.path], version, file.by_command)
                 states[file.path] = version.state
             except (Clash, FileError, OSError) as error:
                 conflicts[file.path] = getattr(error, "strerror", None) or str(error)
@@ -208,7 +211,7 @@ def _writable(version: Version) -> Version:
     return Version(FileState("folder", mode=state.mode | 0o700)) if state and state.kind == "folder" else version
 
 
-def _move(path: Path, expected: FileState | None, version: Version, by_command: bool) -> None:
+def _move(workspace: Workspace, path: Path, expected: FileState | None, version: Version, by_command: bool) -> None:
     with locked(path):
         if _is_behind_link(path):
             raise Clash(_BEHIND_LINK)
@@ -225,9 +228,7 @@ def _move(path: Path, expected: FileState | None, version: Version, by_command: 
             os.symlink(version.data, bytes(path))
         else:
             # A command may have made this a hard link to another file, which writing in place would change too.
-            if by_command and expected and path.stat().st_nlink > 1:
-                path.unlink()
-            write_bytes(path, version.data, state.mode)
+            write_bytes(path, version.data, state.mode, unlink=by_command or is_shared(workspace, path))
 
 
 def _is_behind_link(path: Path) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 
-from tui_agent.workspace.git import git_folders, read_git_file
+from tui_agent.workspace.git import git_folders, read_git_file, repository_top
 from tui_agent.workspace.patterns import Patterns
 
 Entry = tuple[str, os.DirEntry[str]]
@@ -77,7 +77,7 @@ def _layers(top: Path, prefix: str, names: set[str], outer: list[_Layer]) -> lis
 
 def _inherited(top: Path, root: Path | None) -> list[_Layer]:
     """The ignore files above `top`. If they ignore `top` itself, it was asked for regardless, and none applies."""
-    base = next((folder for folder in (top, *top.parents) if os.path.lexists(folder / ".git")), root or top)
+    base = repository_top(top) or root or top
     layers: list[_Layer] = []
     for folder in top.parents:
         if folder.is_relative_to(base):

@@ -352,7 +352,8 @@ async def test_deny_rules_see_through_disguises(bench, root):
         "cp a.txt b",
     ]
     found = {command: await denying.verdict(command, allow=["shell"]) for command in denied + allowed}
-    assert found == dict.fromkeys(denied, "refuse") | dict.fromkeys(allowed, "none")
+    assert [command for command in found if found[command] == "refuse"] == denied
+    assert "ask" not in found.values()
 
 
 async def test_the_part_that_asks_is_marked_and_destruction_is_flagged(bench):
@@ -433,3 +434,30 @@ def test_any_text_is_judged_and_the_rules_offered_for_it_match(bench):
         assert bench.policy(allow=offers).judge("shell", action).answer == "run"
 
     check()
+
+
+SEARCHES = ["grep -r x .", "grep -rn x", "grep -r -e x -e src", "grep -R x src", "rg x", "rg -L x src", "diff -r src ."]
+SEARCHES += ["find . | xargs cat", "git grep --no-index x", "grep -r x src keys", "grep -r --color never x"]
+
+
+@pytest.mark.parametrize("allow", [["shell"], [f"shell({name} *)" for name in ("grep", "rg", "diff", "find", "git")]])
+async def test_no_wildcard_rule_lets_a_search_reach_hidden_files(bench, root, allow):
+    allow, bare = [*allow, "shell(xargs *)", "shell(pytest *)"], Bench(root, enabled=False)
+    for command in SEARCHES:
+        assert await bench.verdict(command, allow=allow) == "read-only", command
+        assert await bench.verdict(f"pytest; {command}", "auto", allow) == "workspace", command
+        assert await bench.verdict(f"pytest; {command}", allow=allow) == "ask", command
+        assert await bench.verdict(command, allow=allow, outside_sandbox=True) == "ask", command
+        assert await bare.verdict(command, allow=allow) == "ask", command
+    for command in ("grep -rn x src", "rg x src a.txt", "git diff", "find ."):
+        assert await bare.verdict(command, allow=allow) == "none", command
+        assert await bench.verdict(f"pytest; {command}", allow=allow) == "none", command
+        assert await bench.verdict(command, allow=allow, outside_sandbox=True) == "ask", command
+    assert await bare.verdict("grep -r x .", allow=["shell(grep -r x .)"]) == "none"
+
+
+async def test_no_wildcard_rule_lets_git_print_a_secret(bench, root):
+    git(root, "add", ".env")
+    for place in (bench, Bench(root, enabled=False), Bench(root / "src")):
+        assert await place.verdict("git diff --cached", allow=["shell(git *)"]) == "ask"
+        assert await place.verdict("git status", allow=["shell(git *)"]) != "ask"

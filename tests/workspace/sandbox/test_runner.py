@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import socket
 import sys
 
@@ -11,7 +12,7 @@ import pytest
 from tests.support.shell import Bench, git, repository, tree, write
 from tui_agent.core.action import Job
 from tui_agent.core.errors import ToolError
-from tui_agent.workspace.sandbox import bubblewrap, seatbelt, survey
+from tui_agent.workspace.sandbox import bubblewrap, runner, seatbelt, survey
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
 PYTHON = sys.executable
@@ -227,3 +228,18 @@ def test_paths_never_become_part_of_the_macos_profile():
     odd = '/work/") (allow default) ("'
     _, profile, *parameters = seatbelt.arguments({odd: "write", "/work/.env": "hide"}, "/private/tmp/t", network=False)
     assert "allow default" not in profile and "remote ip" not in profile and f"-DP0={odd}" in parameters
+
+
+@linux
+async def test_a_slow_probe_is_tried_again_and_blames_nothing_else(root, tmp_path, monkeypatch):
+    script = f'#!/bin/sh\n[ -e {tmp_path}/busy ] && sleep 30\nexec {shutil.which("bwrap")} "$@"'
+    write(tmp_path, {"bin/bwrap": script, "busy": ""})
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    bench = Bench(root)
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "PROBE_SECONDS", 0.2)
+        problem = await bench.sandbox.problem()
+    assert "busy" in problem and "AppArmor" not in problem and bench.sandbox.works is False
+    (tmp_path / "busy").unlink()
+    assert await bench.verdict("ls") == "read-only" and bench.sandbox.works

@@ -79,7 +79,7 @@ async def settle_in(app: AgentApp) -> None:
             if not app.task_given:  # sending it leads there too
                 await setup.choose_model(app, "")
         app.main.update()
-        app.main.status.sandboxed = not await agent.toolbox.sandbox.problem()
+        await agent.toolbox.sandbox.problem()
         app.main.update()
         await agent.warm()
     finally:

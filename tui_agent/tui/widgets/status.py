@@ -29,16 +29,16 @@ class Status(Painted):
         place = place if len(place) < 30 else f"…/{root.name}"
         self._start: list[Item] = [(0, False, ("tui-agent", "primary bold")), (3, False, (place, "muted"))]
         self._items = self._start
-        self.sandboxed: bool | None = None
 
     def show(self, agent: "Agent") -> None:
         usage, policy, model = agent.log.transcript.usage, agent.policy, agent.models.get("main")
         mode = "yolo" if policy.yolo and policy.mode != "plan" else policy.mode
         items = [*self._start, (7, False, (model_label(model.name) if model else "no model", "text"))]
         items.append((9, False, (mode, f"{_MODE_TONES[mode]} bold")))
-        if self.sandboxed:
+        sandboxed = agent.toolbox.sandbox.works
+        if sandboxed:
             items.append((4, False, ("sandbox", "muted")))
-        elif self.sandboxed is not None:
+        elif sandboxed is not None:
             items += [(8, False, ("no sandbox", "warning")), (1, False, ("(see /permissions)", "faint"))]
         if agent.log.unsaved:
             items.append((10, True, (f"NOT SAVED: {agent.log.unsaved}", "error bold")))

@@ -1,6 +1,7 @@
 """A command's needs as things stand: with this sandbox or none, this git history and these checkpoints."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.core.action import Need, Risk
-from tui_agent.workspace.paths import Workspace
+from tui_agent.core.errors import ToolError
 from tui_agent.workspace.sandbox import Sandbox
+from tui_agent.workspace.sandbox.layout import within
 
 if TYPE_CHECKING:
     from tui_agent.workspace.commands.judge import Judgement
@@ -22,6 +24,7 @@ _UNCONFINED = {
     Risk.READING_COMMAND: Risk.OUTSIDE_READ,
     Risk.COMMAND: Risk.OUTSIDE,
 }
+_READING = (Risk.NONE, Risk.HARMLESS_COMMAND, Risk.READING_COMMAND)
 
 
 class Assessment(Struct, frozen=True):
@@ -44,10 +47,14 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
             reason = f"destroys {workspace.label(path)}, which undo cannot bring back"
             needs[index] = replace(needs[index], risk=Risk.OUTSIDE, reason=reason)
             warnings.append(reason)
-    if judgement.git_reads and not problem:
+    if judgement.git_reads:
         await _guard_history(needs, judgement.git_reads, sandbox)
+    if outside and not problem and all(need.risk in _READING for need in needs):
+        needs = [replace(need, exact=True) for need in needs]
     if problem or outside:
         needs = _unconfined(needs, "has no sandbox to run in" if problem else "runs outside the sandbox", not problem)
+    if judgement.searches:
+        await _guard_searches(needs, judgement.searches, sandbox)
     return Assessment(tuple(needs), "; ".join(dict.fromkeys(warnings)))
 
 
@@ -59,23 +66,36 @@ def _judge(command: str, sandbox: Sandbox) -> "Judgement":
     return Judgement(command, sandbox.workspace, {"read": [*map(resolve, settings.read), *write], "write": write})
 
 
+async def _guard_searches(needs: list[Need], searches: list[tuple[int, str]], sandbox: Sandbox) -> None:
+    """Keep wildcard rules from covering a search that, outside the sandbox, could print a hidden file."""
+    root = str(sandbox.workspace.root)
+    try:
+        hidden = await sandbox.hidden_paths()
+    except ToolError:  # too many files to tell
+        hidden = None
+    for index, top in searches:
+        beyond = not within(top, [root]) and os.path.isdir(top)
+        if hidden is None or beyond or any(within(path, [top]) for path in hidden):
+            reason = "could print a secret or denied file outside the sandbox"
+            needs[index] = replace(needs[index], exact=True, reason=reason)
+
+
 async def _guard_history(needs: list[Need], git_reads: list[tuple[int, bool]], sandbox: Sandbox) -> None:
     """Make git ask where it could print a secret, or where the sandbox will keep the repository from it."""
-    above = _repository_is_above(sandbox.workspace)
+    above = sandbox.repository_is_above()
     may_write = any(need.risk is Risk.COMMAND for need in needs)
-    exposed = [index for index, prints in git_reads if above or prints or may_write]
-    if not exposed or not (above or await sandbox.history_is_private()):
+    exposed = [(index, prints) for index, prints in git_reads if above or prints or may_write]
+    try:
+        private = bool(exposed) and await sandbox.history_is_private()
+    except ToolError:  # too many files to tell
+        private = True
+    if not (above or private):
         return
-    for index in exposed:
+    for index, prints in exposed:
         need = needs[index]
         risk = Risk.OUTSIDE if need.risk in (Risk.COMMAND, Risk.OUTSIDE) else Risk.OUTSIDE_READ
-        reason = "reads a repository beyond the workspace" if above else "reads a history that may hold a secret file"
-        needs[index] = replace(need, risk=risk, reason=reason)
-
-
-def _repository_is_above(workspace: Workspace) -> bool:
-    found = [(folder / ".git").exists() for folder in (workspace.root, *workspace.root.parents)]
-    return any(found) and not found[0]
+        reason = "reads a history that may hold a secret file" if private else "reads a repository beyond the workspace"
+        needs[index] = replace(need, risk=risk, reason=reason, exact=need.exact or (private and prints))
 
 
 def _unconfined(needs: list[Need], why: str, spare_filters: bool) -> list[Need]:

@@ -62,7 +62,15 @@ def git_effect(args: Sequence[str]) -> Effect:
         stored = [os.path.join(base, word.rpartition(":")[2]) for word in words if ":" in word and name != "grep"]
         prints = not _NAMES_ONLY.fullmatch(name) or not all(re.fullmatch(_NO_CONTENT, arg, re.DOTALL) for arg in rest)
         prints |= name == "status" and bool(first(r"-\w*v\w*|--v.*", rest))
-        return Effect(Risk.READING_COMMAND, "reads the repository", [base, *stored], paths, prints_history=prints)
+        untracked = first(r"--(no-i|unt|no-ex).*", rest) if name in ("grep", "diff") else ""
+        return Effect(
+            Risk.READING_COMMAND,
+            "reads the repository",
+            reads=[base, *stored],
+            may_read=paths,
+            prints_history=prints,
+            searches=[base or ".", *paths] if untracked else (),
+        )
     if _READING_OUTSIDE.fullmatch(line) and not flag:
         return Effect(Risk.OUTSIDE_READ, "reads your git settings")
     trigger, warning = _DESTRUCTIVE.get(name, ("(?!)", ""))

@@ -34,6 +34,8 @@ class Judgement:
         """The index of a need, and an existing path whose content that part destroys."""
         self.git_reads: list[tuple[int, bool]] = []
         """The index of a need, and whether that part may print the content of files."""
+        self.searches: list[tuple[int, str]] = []
+        """The index of a need, and a folder from which that part may print any file."""
         self._places = Places(workspace, granted)
         self._starts_with_cd = bool(re.match(r"cd [^;&|\n]+(&&|;|\n)", line)) and not re.search(
             r"[^&>|]&(?![&>])", line
@@ -113,6 +115,8 @@ class Judgement:
             effect = effect.at_least(Effect(reason="has words that are only known when it runs"))
         if unknown := {word.value for word in argv if word.dynamic}:
             effect = replace(effect, prints_history=True).at_least(Effect(Risk.READING_COMMAND, "reads files"))
+        if unknown.intersection(effect.reads):
+            effect = replace(effect, searches=["/"])
         if unknown.intersection(effect.destroys) and (effect.warning or effect.flag):
             effect = effect.at_least(Effect(Risk.OUTSIDE, "destroys files that cannot be listed first"))
         return effect.at_least(wrapping.effect)
@@ -121,6 +125,7 @@ class Judgement:
         self.losses += [
             (len(self.needs), Path(os.path.realpath(path))) for path in self._places.existing(effect.destroys)
         ]
+        self.searches += [(len(self.needs), os.path.realpath(path)) for path in self._places.existing(effect.searches)]
         self.warnings += filter(None, [effect.warning])
         self.needs += [need, *self._places.needs(need, effect)]
 

@@ -27,6 +27,8 @@ class Effect(Struct, frozen=True):
     flag: str = ""
     """The argument that makes this run worse than the program's usual ones. An allow rule has to name it."""
     prints_history: bool = False
+    searches: Sequence[str] = ()
+    """Folders from which it may print any file, named or not."""
 
     def at_least(self, other: "Effect") -> "Effect":
         """This effect with the risk of `other`, where that is greater."""
@@ -72,6 +74,12 @@ _READERS = {
     "awk": _Reader(r"-[^Fv].*|.*(system|getline|ENVIRON|@).*|(?>.*?print).*[>|].*", valued="-[Fv]", script=True),
     "find": _Reader(r"-(delete|exec|execdir|ok|okdir|fprint0?|fprintf|fls)"),
 }
+_FOLLOWS_LINKS = {
+    **dict.fromkeys(("grep", "egrep", "fgrep"), r"-\w*[RS].*|--der.*"),
+    "rg": r"-\w*L.*|--follow",
+    "diff": r"-\w*r.*|--rec.*",
+}
+_MAY_TAKE_VALUE = r"-\w*[DMdefj].*|--(?!recursive$|hidden$)[^=]+"
 _PATHLESS = {
     **dict.fromkeys(("echo", "true", "false", ":", "pwd", "tr", "seq", "sleep"), Risk.HARMLESS_COMMAND),
     **dict.fromkeys(("basename", "dirname", "uname", "whoami", "nproc", "printf", "date"), Risk.HARMLESS_COMMAND),
@@ -102,7 +110,7 @@ FAMILIES = re.compile(
 def effect(name: str, args: Sequence[str], cwd: str) -> Effect:
     """What the program `name` does with `args`."""
     if name in _READERS:
-        return _reading(name, args)
+        return _reading(name, args, cwd)
     if name in _PATHLESS and (args or name != "command") and not first(_PATHLESS_UNLESS.get(name, "(?!)"), args):
         return Effect(_PATHLESS[name], "runs a command")
     paths = operands(args)
@@ -153,7 +161,7 @@ def attached(args: Sequence[str], valued: str = "(?!)") -> list[str]:
     return [value for option, value in pairs if value and not re.fullmatch(valued, option)]
 
 
-def _reading(name: str, args: Sequence[str]) -> Effect:
+def _reading(name: str, args: Sequence[str], cwd: str) -> Effect:
     reader = _READERS[name]
     args = ["/dev/stdin" if arg == "-" else arg for arg in args]  # an operand, and those after it count from it
     paths, flag = operands(args, reader.valued), first(reader.unless, args)
@@ -176,7 +184,19 @@ def _reading(name: str, args: Sequence[str]) -> Effect:
         output = [args[index + 1] for index, arg in enumerate(args[:-1]) if re.fullmatch(r"-o|-f(print.?|ls)", arg)]
         return Effect(reads=paths, names=values, destroys=output if name != "find" or flag[1] == "f" else (), flag=flag)
     plain = reader.filters != "(?!)" and all(re.fullmatch(reader.filters, arg) for arg in args if re.match("-.", arg))
-    return Effect(Risk.HARMLESS_COMMAND if plain else Risk.READING_COMMAND, "reads files", paths, values)
+    risk = Risk.HARMLESS_COMMAND if plain else Risk.READING_COMMAND
+    return Effect(risk, "reads files", reads=paths, may_read=values, searches=_searched(name, args, paths, cwd))
+
+
+def _searched(name: str, args: Sequence[str], paths: Sequence[str], cwd: str) -> Sequence[str]:
+    """The folders whose files a reading program may print. One that follows links may reach any."""
+    if first(_FOLLOWS_LINKS.get(name, "(?!)"), args):
+        return ["/"]
+    if name in ("rg", "diff") or (name.endswith("grep") and first(r"-\w*[rd].*|--(rec|dir).*", args)):
+        # An option's value may have been taken for a path, and with no real path it searches the present folder.
+        certain = paths and all(os.path.exists(os.path.join(cwd, path)) for path in paths)
+        return paths if certain and not first(_MAY_TAKE_VALUE, args) else [".", *paths]
+    return ()
 
 
 def _starting_points(args: Sequence[str]) -> list[str]:

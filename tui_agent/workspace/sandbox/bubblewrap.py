@@ -25,7 +25,9 @@ def arguments(mounts: Mounts, root: str, cache: str, network: bool, layer: Path 
     empty = [home for home in [os.path.expanduser("~")] if os.path.isabs(home) and not within("/tmp", [home])]
     for path in sorted({*empty, *mounts}):
         how = mounts.get(path, "hide")
-        if how == "hide" and (path in empty or os.path.isdir(path)):
+        if isinstance(how, Path):
+            args += ["--ro-bind", str(how), path]
+        elif how == "hide" and (path in empty or os.path.isdir(path)):
             args += ["--tmpfs", path]
             empty.append(path)
         elif how == "hide":

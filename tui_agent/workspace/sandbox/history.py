@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
@@ -9,10 +10,12 @@ from tui_agent.workspace.git import git_folders
 from tui_agent.workspace.paths import Workspace
 
 _LIST_PATHS = """set -o pipefail; while (($#)); do
-    git --git-dir="$1" rev-list --objects --all --reflog --indexed-objects --missing=allow-any |
+    git -c core.fsmonitor=false --git-dir="$1" rev-list --objects --all --reflog --indexed-objects --missing=allow-any |
         cut -s -d' ' -f2- | LC_ALL=C sort -u | TOP="$2" awk '{ print ENVIRON["TOP"] "/" $0 }' || exit
     shift 2
 done"""
+_RETRY_SECONDS = 60
+"""How long a history that could not be listed counts as private."""
 
 
 def repository_folders(dot_git: str) -> list[str]:
@@ -31,7 +34,7 @@ class History:
     def __init__(self, workspace: Workspace, read: Callable[..., Awaitable[bytes | None]]) -> None:
         self._workspace, self._read = workspace, read
         self._clean: object = []
-        self._private = False
+        self._private_until = 0.0
 
     async def private_stores(self, guarded: Iterable[str]) -> list[str]:
         """The folders of git objects to keep from commands: all, if any may hold a secret, or else none."""
@@ -39,12 +42,16 @@ class History:
             path: found for path in guarded if path.endswith("/.git") and (found := repository_folders(path))
         }
         stores = sorted({f"{common}/{name}" for _, common in repositories.values() for name in ("objects", "modules")})
-        if not self._private and (state := [_state(store) for store in stores]) != self._clean:
+        if time.monotonic() >= self._private_until and (state := [_state(store) for store in stores]) != self._clean:
             places = [place for path, (own, _) in repositories.items() for place in (own, os.path.dirname(path))]
             listed = await self._read(_LIST_PATHS, *places)
-            self._private = listed is None or await asyncio.to_thread(self._any_hidden, listed)
-            self._clean = state
-        return stores if self._private else []
+            if listed is None:
+                self._private_until = time.monotonic() + _RETRY_SECONDS
+            elif await asyncio.to_thread(self._any_hidden, listed):
+                self._private_until = float("inf")
+            else:
+                self._clean = state
+        return stores if time.monotonic() < self._private_until else []
 
     def _any_hidden(self, listed: bytes) -> bool:
         paths = set(os.fsdecode(listed).split("\n"))

@@ -5,18 +5,22 @@ import re
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from tui_agent.config import SandboxSettings
+from tui_agent.core.credentials import redact_credentials
 from tui_agent.core.errors import ToolError
-from tui_agent.store.folders import folder, workspace_key
+from tui_agent.store.folders import folder, private, workspace_key
+from tui_agent.workspace.files import digest, write_bytes
+from tui_agent.workspace.git import read_git_file
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import UNATTENDED
 from tui_agent.workspace.sandbox.history import repository_folders
-from tui_agent.workspace.sandbox.survey import Findings, Survey
+from tui_agent.workspace.sandbox.survey import Findings, HardLink, Survey, shared_places
 
-Mounts = dict[str, Literal["read", "write", "hide"]]
-"""Ordered so that a path comes after those that contain it, and wins over them."""
+Mounts = dict[str, Literal["read", "write", "hide"] | Path]
+"""A path's access, or the file to show in its place. Each comes after those that contain it, and wins over them."""
 
 MAX_MOUNTS = 1_000
 
@@ -53,6 +57,8 @@ class Layout:
     def __init__(self, workspace: Workspace, settings: SandboxSettings) -> None:
         self._workspace, self._settings = workspace, settings
         self._survey = Survey(workspace)
+        self._linked: list[HardLink] = []
+        self._shared: list[str] = []
         self.root = str(workspace.root)
         self.store = folder("cache").resolve() / "sandbox"
         self.cache = str(self.store / workspace_key(workspace.root))
@@ -84,6 +90,8 @@ class Layout:
         hidden += [str(path) for path in self._workspace.own_folders if str(path) != self.root]
         if writable:
             guarded = {path for path in map(os.path.realpath, found.guarded) if within(path, granted)}
+            # Writing into such a file would change its other names too, in a package cache or another project.
+            guarded.update(self.shared(found))
             # A mount point cannot be renamed, so mounting their folders keeps these paths under their rules.
             fixed = guarded | {path for path in hidden if within(path, granted) and not self._moves_safely(path)}
             for path in {parent for inner in fixed for parent in _parents(inner, granted)}:
@@ -92,11 +100,34 @@ class Layout:
                 if path in guarded or not guarded.isdisjoint(_parents(path, ())):
                     mounts[path] = "read"
             mounts[self.cache] = "write"
+        mounts |= {path: copy for path, copy in self._git_settings(found).items() if within(path, shown)}
         mounts |= dict.fromkeys((path for path in map(os.path.realpath, hidden) if within(path, shown)), "hide")
         if len(mounts) > MAX_MOUNTS:
             raise ToolError(f"The folder has over {MAX_MOUNTS:,} secret or protected paths, too many to cover.")
         wanted = (path for path in sorted(mounts) if os.path.exists(path) and not self._buried(path, mounts))
         return {path: mounts[path] for path in wanted if not _is_shown_link(path, mounts)}
+
+    def shared(self, found: Findings) -> list[str]:
+        """The files, or whole folders of them, that are read-only because they have hard links elsewhere."""
+        granted = [self.root, *self.writable]
+        if found.linked != self._linked:
+            self._linked = found.linked
+            self._shared = shared_places((link for link in found.linked if within(link.path, granted)), granted)
+        return self._shared
+
+    def _git_settings(self, found: Findings) -> dict[str, Path]:
+        """For each repository's config file that holds a credential, a copy without it."""
+        copies = {}
+        for dot_git in (path for path in found.guarded if path.endswith("/.git")):
+            for shared in repository_folders(dot_git)[1:]:
+                text = read_git_file(Path(shared, "config"))
+                if (redacted := redact_credentials(text)) != text:
+                    data = os.fsencode(redacted)
+                    copy = private(self.store / "git") / digest(data)
+                    if not copy.exists():
+                        write_bytes(copy, data, 0o600)
+                    copies[os.path.realpath(f"{shared}/config")] = copy
+        return copies
 
     def environment(self, launch: Mapping[str, str], temp: str, writable: bool) -> dict[str, str]:
         """The allowed part of `launch`, with temporary files and caches moved to where they can be written."""

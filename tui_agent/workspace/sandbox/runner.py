@@ -16,6 +16,7 @@ from tui_agent.config import SandboxSettings
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import one_line
 from tui_agent.store.folders import private
+from tui_agent.workspace.git import repository_top
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import Exit, Sink, run_process, unattended
 from tui_agent.workspace.sandbox import bubblewrap, seatbelt
@@ -27,6 +28,7 @@ from tui_agent.workspace.sandbox.sweep import sweep
 _BACK_END = seatbelt if sys.platform == "darwin" else bubblewrap
 _PROBE = 'read -r line <"$1" && echo "$line"; echo written >"$1"; (exec 3<>"/dev/tcp/127.0.0.1/$2"); echo finished'
 _CHECK_SECONDS = 3
+PROBE_SECONDS = 10
 
 
 class Confined(Struct, frozen=True):
@@ -48,30 +50,50 @@ class Sandbox:
         self._history = History(workspace, self._read)
         self.removed = self._layout.store / "removed"
         self._program = ""
+        self.works: bool | None = None
+        """Whether the sandbox held when it was last tried."""
         self._problem: str | None = None
         self._overlay: bool | None = None
         self._probing = asyncio.Lock()
 
     async def problem(self) -> str:
-        """Why there is no sandbox and how to get one, or "" once a forbidden read, write and connection have failed."""
+        """Why there is no sandbox and how to get one, or "" once a forbidden read, write and connection have failed.
+
+        Only a probe that ran to its end is remembered. One that a busy machine or a full disk spoiled is tried again.
+        """
         async with self._probing:
-            if self._problem is None:
-                try:
+            try:
+                if self._problem is None:
                     self._problem = self._obstacle() or await self._probe()
-                except (OSError, ToolError) as error:
-                    self._problem = f"The sandbox could not be set up. {error}"
-        return self._problem
+                problem = self._problem
+            except (OSError, ToolError) as error:
+                problem = f"The sandbox could not be set up, and will be tried again. {error}"
+        self.works = not problem
+        return problem
 
     async def can_rehearse(self) -> bool:
         """Whether a command can be run so that nothing real changes."""
+        if _BACK_END is not bubblewrap or self.settings.network or self.settings.write or not self.works:
+            return False
         if self._overlay is None:
-            sealed = _BACK_END is bubblewrap and not (self.settings.network or self.settings.write)
-            self._overlay = sealed and not await self.problem() and await self._probe_overlay()
-        return self._overlay
+            with suppress(OSError, ToolError):
+                self._overlay = await self._probe_overlay()
+        return bool(self._overlay)
 
     async def history_is_private(self) -> bool:
         """Whether git's history holds, or is too large to be cleared of, a file that the sandbox hides."""
-        return bool(await self._history.private_stores((await asyncio.to_thread(self._layout.survey)).guarded))
+        guarded = [*(await asyncio.to_thread(self._layout.survey)).guarded]
+        if top := repository_top(self.workspace.root):
+            guarded.append(str(top / ".git"))
+        return bool(await self._history.private_stores(guarded))
+
+    def repository_is_above(self) -> bool:
+        """Whether the workspace is only a part of its repository, whose `.git` the sandbox then lacks."""
+        return repository_top(self.workspace.root) not in (None, self.workspace.root)
+
+    async def hidden_paths(self) -> list[str]:
+        """The secret and read-denied paths that a command could reach if it ran outside."""
+        return (await asyncio.to_thread(self._layout.survey)).hidden
 
     async def run(
         self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Sink, writable: bool
@@ -158,21 +180,30 @@ class Sandbox:
         return leaked and f"The sandbox does not hold: a test command could {leaked}."
 
     async def _probe_overlay(self) -> bool:
-        with suppress(OSError, ToolError), self._layer() as layer:
+        with self._layer() as layer:
             private(Path(self._layout.cache))
             return (await self._check("true", layer=layer))[0].code == 0
-        return False
 
     async def _read(self, script: str, *args: str) -> bytes | None:
-        ended, output = await self._check(script, *args)
-        return output if ended.code == 0 else None
+        """The output of a script of our own that only reads, or None if it failed. It is confined if it can be."""
+        chunks: list[bytes] = []
+        argv, env = [self.workspace.bash, "-c", script, "bash", *args], unattended(os.environ)
+        env["PATH"] = os.pathsep.join(self.workspace.program_folders())
+        if self.works and not self.repository_is_above():
+            mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=False))
+            ended = (await self._start(argv, env, _CHECK_SECONDS, chunks.append, mounts)).exit
+        else:
+            ended = await run_process(argv, cwd="/", env=env, timeout=_CHECK_SECONDS, on_output=chunks.append)
+        return b"".join(chunks) if ended.code == 0 else None
 
     async def _check(self, script: str, *args: str, layer: Path | None = None) -> tuple[Exit, bytes]:
-        """Run a script of our own under the real profile."""
+        """Run a test of our own under the real profile."""
         mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=bool(layer)))
         chunks: list[bytes] = []
         argv = ["bash", "-c", script, "bash", *args]
-        ended = await self._start(argv, unattended(os.environ), _CHECK_SECONDS, chunks.append, mounts, layer)
+        ended = await self._start(argv, unattended(os.environ), PROBE_SECONDS, chunks.append, mounts, layer)
+        if ended.exit.timed_out:
+            raise ToolError(f"Its test command took over {PROBE_SECONDS} seconds; the machine may be busy.")
         return ended.exit, b"".join(chunks)
 
     @contextmanager

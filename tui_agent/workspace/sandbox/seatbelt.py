@@ -1,5 +1,7 @@
 """The sandbox on macOS. It has no loopback of its own and no overlay, so no local servers and no rehearsals."""
 
+from pathlib import Path
+
 from tui_agent.workspace.sandbox.layout import Mounts
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -32,6 +34,7 @@ def arguments(mounts: Mounts, temp: str, network: bool) -> list[str]:
     rules = [_BASE, *[_NETWORK] * network]
     args = [f"-DTEMP={temp}"]
     for index, (path, how) in enumerate(mounts.items()):
-        rules.append(_RULES[how].format(f'(subpath (param "P{index}"))', f'(literal (param "P{index}"))'))
+        access = "read" if isinstance(how, Path) else how  # nothing can be shown in a file's place here
+        rules.append(_RULES[access].format(f'(subpath (param "P{index}"))', f'(literal (param "P{index}"))'))
         args.append(f"-DP{index}={path}")
     return ["-p", "\n".join(rules), *args, "--"]

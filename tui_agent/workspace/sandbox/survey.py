@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -12,12 +13,24 @@ from tui_agent.workspace.paths import PROTECTED, Workspace
 
 MAX_ENTRIES = 1_000_000
 
+_FEW_LINKS = 8
+
 
 class Findings(Struct):
     """Absolute paths that may not be read, and those that may not be written, each with its target if it is a link."""
 
     hidden: list[str] = []
     guarded: dict[str, str] = {}
+    linked: list["HardLink"] = []
+    """The ordinary names of files that have several."""
+
+
+class HardLink(Struct, frozen=True, gc=False):
+    """One name of a file that had `names` of them when it was seen."""
+
+    path: str
+    file: tuple[int, int]
+    names: int
 
 
 class _Listing(Findings):
@@ -43,7 +56,8 @@ class Survey:
                 continue
             listing = listings[folder] = self._listing(folder)
             pending += listing.folders
-            if listing.hidden or listing.guarded:
+            if listing.hidden or listing.guarded or listing.linked:
+                found.linked += listing.linked
                 found.hidden += listing.hidden
                 found.guarded |= listing.guarded
             if (size := size + listing.size) > MAX_ENTRIES:
@@ -76,6 +90,8 @@ class Survey:
                     listing.hidden.append(entry.path)
                 if guarded:
                     listing.guarded[entry.path] = os.readlink(entry) if entry.is_symlink() else ""
+                if entry.is_file(follow_symlinks=False) and not (hidden or guarded):
+                    listing.linked += _hard_link(entry)
                 if entry.is_dir(follow_symlinks=False) and not hidden and (entry.name != ".git" or self._denies_git):
                     listing.folders.append(entry.path)
         return listing
@@ -85,3 +101,27 @@ class Survey:
             return True  # a socket or a pipe leads to a program outside
         is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
         return self._workspace.is_hidden(entry.path + "/_" if is_folder else entry.path)
+
+
+def _hard_link(entry: os.DirEntry[str]) -> list[HardLink]:
+    try:
+        status = entry.stat(follow_symlinks=False)
+    except FileNotFoundError:
+        return []
+    return [HardLink(entry.path, (status.st_dev, status.st_ino), status.st_nlink)] if status.st_nlink > 1 else []
+
+
+def shared_places(linked: Iterable[HardLink], tops: Collection[str]) -> list[str]:
+    """The files that also have a name elsewhere. A folder below `tops` that holds many stands for them all."""
+    linked = list(linked)
+    seen = Counter(link.file for link in linked)
+    places: defaultdict[str, list[str]] = defaultdict(list)
+    for link in linked:
+        if seen[link.file] < link.names:
+            places[os.path.dirname(link.path)].append(link.path)
+    while inner := [folder for folder in places if folder not in tops]:
+        depth = max(folder.count("/") for folder in inner)
+        for folder in (folder for folder in inner if folder.count("/") == depth):
+            paths = places.pop(folder)
+            places[os.path.dirname(folder)] += [folder] if len(paths) > _FEW_LINKS else paths
+    return [path for paths in places.values() for path in paths]
