@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from tui_agent.core.events import Mode
 
@@ -53,16 +53,25 @@ class SandboxSettings(_Table, frozen=True):
 class HookCommand(_Table, frozen=True):
     """One program that a hook runs."""
 
-    command: Annotated[str, _doc("A shell command; it gets JSON on stdin")]
+    command: Annotated[str, _doc("A shell command, or with `args` a program; it gets JSON on stdin")]
     type: Annotated[Literal["command"], _doc("Always `command`")] = "command"
-    timeout: Annotated[Amount, _doc("Seconds that it may take")] = 60
+    timeout: Annotated[Amount, _doc("Seconds that it may take")] = 600
+    args: Annotated[tuple[str, ...] | None, _doc("The program's arguments; if set, no shell is used")] = None
+    condition: Annotated[str, _doc("A rule that the call must match")] = field(default="", name="if")
+    on_failure: Annotated[Literal["block", "continue"] | None, _doc("What its failure does to the call")] = field(
+        default=None, name="onFailure"
+    )
+    shell: Annotated[Literal["bash"], _doc("Always `bash`")] = "bash"
+    status_message: Annotated[str, _doc("Ignored")] = field(default="", name="statusMessage")
+    unsupported: str = ""
+    """What keeps a guard from a hooks.json from running. It then blocks the calls that it would have judged."""
 
 
 class Hook(_Table, frozen=True):
     """`[[hooks.EVENT]]`: programs to run for the tools that `matcher` names."""
 
     hooks: Annotated[tuple[HookCommand, ...], _doc("The programs")]
-    matcher: Annotated[str, _doc("A regular expression for tool names; all tools if unset")] = ""
+    matcher: Annotated[str, _doc("Tool names, or a regular expression for them; all tools if unset")] = ""
 
 
 class Settings(_Table, frozen=True):

@@ -13,13 +13,17 @@ import pytest
 
 from tests.extensions.support import MCP_SERVER, run, write
 from tests.support.server import Raw
+from tests.support.shell import Bench
 from tui_agent.config import Settings
+from tui_agent.core.hooks import HookResult, ToolUse
 from tui_agent.extensions.commands import load_commands
-from tui_agent.extensions.hooks import ALIASES, CommandHooks
+from tui_agent.extensions.hooks import CommandHooks
 from tui_agent.extensions.instructions import load_instructions
 from tui_agent.extensions.mcp import McpServers
 from tui_agent.extensions.skills import load_skills, skill_tool
 from tui_agent.extensions.tools import load_tools
+from tui_agent.store.hook_matching import ALIASES
+from tui_agent.tools.write_file import write_file
 
 PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text()
 EXAMPLES = dict(re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```', PAGE, re.MULTILINE | re.DOTALL))
@@ -89,11 +93,14 @@ async def test_hooks(workspace, root):
     settings = msgspec.convert(tomllib.loads(EXAMPLES[".tui-agent/config.toml"]), Settings)
     environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     hooks = CommandHooks(settings.hooks, workspace, environment, lambda: "c1", pytest.fail)
-    assert await hooks.before_tool("shell", {"command": "git push origin --force"}) == "Never force a push."
-    assert await hooks.before_tool("shell", {"command": "git push"}) == ""
+    for command, objection in ("make && git push origin --force", "Never force a push."), ("git push", ""):
+        use = ToolUse("step_1", "shell", {"command": command}, await Bench(root, enabled=False).prepare(command))
+        assert await hooks.before_tool(use) == HookResult(objection)
 
-    test = write(root / "test_it.py", "def test_it( ): assert 1==2\n")
-    assert await hooks.after_tool("write_file", {"path": "test_it.py"}, "") == ""
+    arguments = {"path": "test_it.py", "content": "def test_it( ): assert 1==2\n"}
+    action = await write_file.bind(workspace, lambda path, digest: True).prepare(arguments)
+    test = write(root / "test_it.py", arguments["content"])
+    assert await hooks.after_tool(ToolUse("step_2", "write_file", arguments, action), "") == ""
     assert test.read_text() == "def test_it():\n    assert 1 == 2\n"
 
     assert "1 failed" in await hooks.before_stop("Done.", False)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tui_agent.config import Settings
+from tui_agent.config import HookCommand, Settings
 from tui_agent.core.errors import AgentError
 from tui_agent.store.config import load, save
 
@@ -100,6 +100,12 @@ def test_a_saved_provider_model_sent_elsewhere_is_reported(root, monkeypatch):
         ("[prices.m]\ninput = 1", "prices.m: Object missing required field `output`"),
         ("[[hooks.Start]]\nhooks = []", "hooks.Start must be"),
         ("[[hooks.Stop]]\nhooks = [{comand = 'x'}]", "hooks.Stop[0].hooks[0].comand is not a setting"),
+        ("[[hooks.Stop]]\nhooks = [{command = 'x', async = true}]", "hooks[0].async is not a setting"),
+        ("[[hooks.Stop]]\nhooks = [{command = 'x', if = 'Bash'}]", "a Stop hook cannot have an if"),
+        ("[[hooks.PreToolUse]]\nhooks = [{command = 'x', if = 1}]", "hooks[0].if: Expected `str`"),
+        ("[[hooks.PreToolUse]]\nhooks = [{command = 'x', if = 'git push'}]", "if: 'git push' is not a rule"),
+        ("[[hooks.PreToolUse]]\nhooks = [{command = 'x', if = 'Bash(a *)|Bash(b *)'}]", "more than one rule"),
+        ("[[hooks.PreToolUse]]\nhooks = [{command = 'x', args = 'a b'}]", "hooks[0].args: Expected `array"),
         ("version = 2", "version must be 1"),
         ("\nmodel = x", "line 2"),
         pytest.param("#" * 1_000_001, "over the limit", id="huge"),
@@ -140,21 +146,117 @@ def test_files_from_windows_are_read(root, home, encoding):
     assert (settings.instructions, settings.model) == ("Réponds en français, très brièvement", "m")
 
 
-def test_hooks_written_for_other_agents_load_with_warnings(root, home):
-    commands = [{"type": "command", "command": "lint", "statusMessage": "x"}, {"type": "prompt", "prompt": "?"}]
-    hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": commands}], "SessionStart": [{"hooks": commands}]}
-    (home / "hooks.json").write_text(json.dumps({"description": "mine", "hooks": hooks}))
+@pytest.fixture
+def load_hook(root, home):
+    """Loads a hooks.json with one hook, and gives the hooks of its group and the warnings."""
+
+    def load_hook(event="PreToolUse", group=None, **fields):
+        groups = [{"hooks": [{"command": "lint", **fields}], **(group or {})}]
+        (home / "hooks.json").write_text(json.dumps({"description": "mine", "hooks": {event: groups}}))
+        config = load(root, {})
+        assert all(warning.startswith(f"{home / 'hooks.json'}: ") for warning in config.warnings)
+        hooks = [hook for group in config.settings.hooks.get(event, ()) for hook in group.hooks]
+        return hooks, [warning.partition(": ")[2] for warning in config.warnings]
+
+    return load_hook
+
+
+def test_both_files_take_a_hooks_fields(root, home, load_hook):
+    expected = HookCommand(command="lint", args=("-q",), condition="Bash(git *)", on_failure="continue", timeout=600)
+    assert load_hook(**{"args": ["-q"], "if": "Bash(git *)", "onFailure": "continue"}) == ([expected], [])
+    (home / "hooks.json").unlink()
+    hook = "{command = 'lint', args = ['-q'], if = 'Bash(git *)', onFailure = 'continue', shell = 'bash'}"
+    (home / "config.toml").write_text(f"[[hooks.PreToolUse]]\nhooks = [{hook}]")
+    assert load(root, {}).settings.hooks["PreToolUse"][0].hooks == (expected,)
+
+
+def test_fields_that_change_nothing_are_ignored(load_hook):
+    fields = {"statusMessage": "x", "once": True, "async": False, "shell": "bash", "args": None, "_comment": "y"}
+    assert load_hook(group={"description": "z", "matcher": None}, **fields) == ([HookCommand(command="lint")], [])
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"type": "prompt"}, "the type prompt"),
+        ({"shell": "powershell"}, "the field shell"),
+        ({"arguments": ["x"]}, "the field arguments"),
+        ({"group": {"if": "Bash"}}, "the field if on its group"),
+    ],
+)
+def test_a_hook_that_would_lose_a_field_never_runs_and_a_guard_blocks(load_hook, fields, cause):
+    note = f"hook `lint` will not run. Not supported: {cause}."
+    assert load_hook("PostToolUse", **fields) == ([], [f"the PostToolUse {note}"])
+    hooks, [warning] = load_hook("PreToolUse", **fields)
+    assert hooks == [HookCommand(command="", unsupported=cause)]
+    assert note in warning and "blocked" in warning
+
+
+@pytest.mark.parametrize(
+    ("event", "fields"),
+    [
+        ("PreToolUse", {"async": True}),
+        ("PreToolUse", {"asyncRewake": True}),
+        ("Stop", {"if": "Bash"}),
+        ("SessionStart", {}),
+    ],
+)
+def test_other_hooks_that_cannot_run_are_left_out_with_a_warning(load_hook, event, fields):
+    hooks, [warning] = load_hook(event, **fields)
+    assert not hooks and event in warning and "will not run" in warning
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"hooks": {"Stop": [{"hooks": [{"command": "a"}]}], "Stop": []}}', "Stop appears twice"),
+        ('{"hooks": {"Stop": [{"hooks": [{"command": "a"}]}]}, "disableAllHooks": true}', "will not run"),
+        ('{"hooks": {}, "Stop": [{"hooks": [{"command": "a"}]}]}', "Stop is not read"),
+    ],
+)
+def test_hooks_that_the_file_itself_hides_are_reported(root, home, text, words):
+    (home / "hooks.json").write_text(text)
     config = load(root, {})
-    [group] = config.settings.hooks["PreToolUse"]
-    assert (group.matcher, [hook.command for hook in group.hooks]) == ("Bash", ["lint"])
-    for word, warning in zip(("statusMessage", "prompt", "SessionStart"), config.warnings, strict=True):
-        assert word in warning and "hooks.json" in warning
+    assert not config.settings.hooks.get("Stop") and words in config.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("matcher", "condition", "words"),
+    [
+        ("Bsh", "", "'Bsh' matches no tool that is known here. Did you mean Bash?"),
+        ("Edit|Wirte", "", "'Wirte' matches no tool"),
+        ("NotebookEdit", "", "'NotebookEdit' matches no tool"),
+        ("^Terminal$", "", "matches no tool"),
+        ("Bash(git push:*)", "", "a rule goes in the hook's `if`"),
+        ("", "Bsh(git *)", "names no tool that is known here. Did you mean Bash?"),
+        ("Edit", "Bash(git *)", "its matcher 'Edit' leaves out"),
+    ],
+)
+def test_a_hook_that_no_call_can_reach_is_reported(load_hook, matcher, condition, words):
+    _, [warning] = load_hook(group={"matcher": matcher}, **{"if": condition})
+    assert words in warning
+
+
+@pytest.mark.parametrize(
+    "matcher",
+    ["", "*", "bash", "memory", "Edit|NotebookEdit", "weather", "weath.*", "mcp__db", "mcp__.*", ".*delete.*"],
+)
+def test_a_matcher_that_may_match_is_not_reported(home, load_hook, matcher):
+    (home / "tools").mkdir()
+    (home / "tools/mine.py").write_text("@tool\nasync def weather(city: str): ...")
+    assert load_hook(group={"matcher": matcher})[1] == []
 
 
 @pytest.mark.parametrize("text", ["{", "[]", '{"PreToolUse": []}', '{"hooks": {"Stop": [{"hooks": [{}]}]}}'])
 def test_broken_hooks_are_never_skipped_quietly(root, home, text):
     (home / "hooks.json").write_text(text)
     with pytest.raises(AgentError, match=r"hooks\.json"):
+        load(root, {})
+
+
+def test_a_comment_in_hooks_json_is_explained(root, home):
+    (home / "hooks.json").write_text('{\n  // mine\n  "hooks": {}\n}')
+    with pytest.raises(AgentError, match=r"line 2, column 3: .* no comments"):
         load(root, {})
 
 

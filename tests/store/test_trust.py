@@ -66,6 +66,10 @@ def test_trust_is_remembered_for_that_folder_and_the_option_is_not(root, tmp_pat
         ({CONFIG: FILES[CONFIG] + "[sandbox]\nnetwork = true"}, False),
         ({CONFIG: FILES[CONFIG] + '[keys]\napprove = "enter"'}, False),
         ({".tui-agent/hooks.json": FILES[".tui-agent/hooks.json"].replace("make", "rake")}, False),
+        (
+            {".tui-agent/hooks.json": FILES[".tui-agent/hooks.json"].replace('"command"', '"args": [], "command"')},
+            False,
+        ),
         ({".tui-agent/tools/weather.py": "print(2)"}, False),
         ({".tui-agent/tools/new.py": "print(1)"}, False),
         ({".mcp.json": FILES[".mcp.json"].replace("npx", "uvx")}, False),
@@ -78,6 +82,27 @@ def test_it_asks_again_only_when_what_runs_or_connects_changes(root, change, sta
     write(root, change)
     config = load(root, {})
     assert (config.trusted, not config.untrusted) == (stays, stays)
+
+
+def test_a_hook_is_shown_as_it_will_run(root):
+    hooks = [{"command": "bash", "args": ["my guard.sh", "-x"], "if": "Bash(git *)"}, {"type": "http", "url": "x"}]
+    write(root, {".tui-agent/hooks.json": json.dumps({"hooks": {"PreToolUse": [{"hooks": hooks}]}})})
+    assert load(root, {}).untrusted == (
+        "runs on PreToolUse, if Bash(git *): bash 'my guard.sh' -x",
+        "blocks calls on PreToolUse: its hook cannot run, because of the type http",
+    )
+
+
+@pytest.mark.parametrize(("added", "stays"), [({}, True), ({"args": ["x"]}, False), ({"if": "Bash(ls)"}, False)])
+def test_trust_from_the_first_release_holds_unless_it_hid_a_field_that_now_counts(root, added, stays):
+    guard = {"type": "command", "command": "./guard", "timeout": 5, "statusMessage": "Checking", "once": True} | added
+    defaults = {"command": "./other", "shell": "bash", "async": False, "onFailure": "block", "if": ""}
+    group = {"matcher": "Bash", "description": "Guards", "hooks": [guard, defaults, {"type": "prompt", "prompt": "?"}]}
+    hooks = {"PreToolUse": [group], "Stop": [{"hooks": [{"command": "make"}]}], "SessionStart": [group]}
+    write(root, {".tui-agent/hooks.json": json.dumps({"hooks": hooks})})
+    write(root, {CONFIG: '[[hooks.PostToolUse]]\nhooks = [{ command = "fmt" }]'})
+    trust(root, "9cee943dc9203bd3d070760eaeb2a0c0e3b0612501ca047c635a9fd4b159b198")  # as that release computed it
+    assert load(root, {}).trusted == stays
 
 
 def test_a_dotenv_without_our_variables_asks_nothing(root):

@@ -1,51 +1,44 @@
-"""Hooks as shell commands, in the shape that Claude Code and Codex share."""
+"""Hooks as commands, in the shape that Claude Code and Codex share."""
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from tui_agent.config import Hook, HookCommand
 from tui_agent.core.errors import AgentError
 from tui_agent.core.hooks import HookResult, Hooks, ToolUse
 from tui_agent.core.text import clip, one_line
 from tui_agent.extensions.documents import Report
+from tui_agent.extensions.hook_input import tool_arguments, tool_input
+from tui_agent.store.hook_matching import ALIASES, Condition, Matcher
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import run_process
 
 Event = Literal["PreToolUse", "PostToolUse", "Stop"]
-
-ALIASES = {
-    "shell": ("Bash",),
-    "read_file": ("Read",),
-    "write_file": ("Write", "apply_patch"),
-    "edit_file": ("Edit", "MultiEdit", "apply_patch"),
-    "search": ("Grep",),
-    "list_dir": ("LS", "Glob"),
-    "web_fetch": ("WebFetch",),
-    "delegate": ("Agent", "Task"),
-    "skill": ("Skill",),
-}
-"""Our tools as existing hooks know them. The first name is the one that a hook is told."""
 
 OUTPUT_LIMIT = 1_000_000
 """The most bytes kept of each of a hook's streams."""
 FEEDBACK_LIMIT = 10_000
 """The most characters from one hook that reach the model."""
 
+_ROOT_VARIABLES = ("CLAUDE_PROJECT_DIR", "TUI_AGENT_PROJECT_DIR")
+_PLACEHOLDER = re.compile("|".join(re.escape("${" + name + "}") for name in _ROOT_VARIABLES))
+
 
 class _Specific(msgspec.Struct, rename="camel"):
-    permission_decision: str | None = None
+    permission_decision: Literal["allow", "deny", "ask", "defer", ""] | None = None
     permission_decision_reason: str | None = None
     updated_input: dict[str, Any] | None = None
     additional_context: str | None = None
 
 
 class _Verdict(msgspec.Struct, rename="camel"):
-    decision: str | None = None
+    decision: Literal["approve", "allow", "block", "deny", ""] | None = None
     reason: str | None = None
     go_on: bool = msgspec.field(default=True, name="continue")
     stop_reason: str | None = None
@@ -66,23 +59,24 @@ class CommandHooks(Hooks):
     ) -> None:
         self._groups = {event: [(_matcher(g.matcher, report), g.hooks) for g in hooks[event]] for event in hooks}
         self._workspace = workspace
-        root = str(workspace.root)
-        self._environment = environment | {"CLAUDE_PROJECT_DIR": root, "TUI_AGENT_PROJECT_DIR": root}
+        self._environment = environment | dict.fromkeys(_ROOT_VARIABLES, str(workspace.root))
         self._conversation = conversation
         self._report = report
 
     async def before_tool(self, use: ToolUse) -> HookResult:
-        for command in self._commands("PreToolUse", use.tool):
-            call = self._call(use.tool, use.arguments)
+        context = []
+        for command in self._commands_for("PreToolUse", use):
+            call = self._call(use)
             verdict = await self._ask("PreToolUse", command, call)
-            if reason := _objection(verdict) or _rewrite(verdict, call["tool_input"]):
-                return HookResult(_words([reason]))
-        return HookResult()
+            context.append(_specific(verdict).additional_context or "")
+            if reason := _objection(verdict) or _rewrite(verdict, use.tool, call["tool_input"]):
+                return HookResult(objection=_words([reason]), context=_words(context))
+        return HookResult(context=_words(context))
 
     async def after_tool(self, use: ToolUse, result: str) -> str:
         words = []
-        for command in self._commands("PostToolUse", use.tool):
-            call = self._call(use.tool, use.arguments)
+        for command in self._commands_for("PostToolUse", use):
+            call = self._call(use)
             response = {"stdout": result, "stderr": "", "filePath": call["tool_input"].get("file_path")}
             verdict = await self._ask("PostToolUse", command, call | {"tool_response": response})
             words += [_objection(verdict), _specific(verdict).additional_context or ""]
@@ -90,33 +84,43 @@ class CommandHooks(Hooks):
 
     async def before_stop(self, answer: str, again: bool) -> str:
         fields = {"last_assistant_message": answer, "stop_hook_active": again}
-        verdicts = [await self._ask("Stop", command, fields) for command in self._commands("Stop")]
+        commands = dict.fromkeys(command for _, group in self._groups.get("Stop", ()) for command in group)
+        verdicts = [await self._ask("Stop", command, fields) for command in commands]
         return _words([_objection(each) for each in verdicts]) if all(each.go_on for each in verdicts) else ""
 
     def watches(self, name: str) -> bool:
-        return bool(self._commands("PostToolUse", name))
+        return bool(self._matching("PostToolUse", name))
 
-    def _commands(self, event: Event, tool: str = "") -> list[HookCommand]:
-        names = (tool, *ALIASES.get(tool, ()))
-        groups = [group for match, group in self._groups.get(event, ()) if not tool or any(map(match.search, names))]
-        return list(dict.fromkeys(command for group in groups for command in group))
+    def _matching(self, event: Event, tool: str) -> list[HookCommand]:
+        return [command for matcher, group in self._groups.get(event, ()) if matcher.matches(tool) for command in group]
 
-    def _call(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        given = dict(arguments)
-        if name in ALIASES and isinstance(given.get("path"), str):
-            with suppress(AgentError):
-                given["file_path"] = str(self._workspace.resolve(given["path"]))
-        return {"tool_name": ALIASES.get(name, (name,))[0], "tool_input": given}
+    def _commands_for(self, event: Event, use: ToolUse) -> list[HookCommand]:
+        """The hooks for this call. One that is listed again, even under another `if`, runs once."""
+        commands = [
+            replace(command, condition="")
+            for command in self._matching(event, use.tool)
+            if not command.condition or Condition(command.condition).holds(use, self._workspace.root)
+        ]
+        return list(dict.fromkeys(commands))
+
+    def _call(self, use: ToolUse) -> dict[str, Any]:
+        return {
+            "tool_name": ALIASES.get(use.tool, (use.tool,))[0],
+            "tool_input": tool_input(use, self._workspace),
+            "tool_use_id": use.id,
+        }
 
     async def _ask(self, event: Event, command: HookCommand, fields: dict[str, Any]) -> _Verdict:
+        if command.unsupported:
+            return _Verdict("block", f"A hook for this call cannot run. Not supported: {command.unsupported}.")
         common = {"session_id": self._conversation(), "transcript_path": None, "cwd": str(self._workspace.root)}
         try:
             verdict = await self._run(command, common | {"hook_event_name": event} | fields)
         except (AgentError, OSError, ValueError, RecursionError) as error:
-            failure = f"The {event} hook `{one_line(command.command, 80)}` failed: {one_line(str(error), 400)}"
+            line = command.command if command.args is None else shlex.join([command.command, *command.args])
+            failure = f"The {event} hook `{one_line(line, 80)}` failed: {one_line(str(error), 400)}"
             self._report(failure)
-            # A guard that is broken must not let everything through.
-            return _Verdict("block", failure) if event == "PreToolUse" else _Verdict()
+            return _Verdict("block", failure) if _failure_blocks(event, command) else _Verdict()
         if verdict.system_message:
             self._report(verdict.system_message)
         return verdict
@@ -129,7 +133,7 @@ class CommandHooks(Hooks):
             del err[:-OUTPUT_LIMIT]
 
         ending = await run_process(
-            [self._workspace.bash, "-c", command.command],
+            self._argv(command),
             cwd=self._workspace.root,
             env=self._environment,
             timeout=command.timeout,
@@ -141,15 +145,24 @@ class CommandHooks(Hooks):
             raise AgentError(f"it took more than {command.timeout:g} seconds. Raise its timeout.")
         return _verdict(ending.code, out.decode(errors="replace").strip(), err.decode(errors="replace").strip())
 
+    def _argv(self, command: HookCommand) -> list[str]:
+        if command.args is None:
+            return [self._workspace.bash, "-c", command.command]
+        root = str(self._workspace.root)
+        return [_PLACEHOLDER.sub(lambda _: root, word) for word in (command.command, *command.args)]
 
-def _matcher(text: str, report: Report) -> re.Pattern[str]:
-    if re.fullmatch(r"[\w|, -]+", text):
-        return re.compile(f"^(?:{re.sub('[, ]', '|', text)})$")
-    try:
-        return re.compile("" if text == "*" else text)
-    except re.error as error:
-        report(f"The hook matcher {text!r} is not a regular expression ({error}), so its hooks run for every tool.")
-        return re.compile("")
+
+def _matcher(text: str, report: Report) -> Matcher:
+    matcher = Matcher(text)
+    if fault := matcher.fault:
+        report(f"The hook matcher {text!r} is not a regular expression ({fault}), so its hooks run for every tool.")
+    return matcher
+
+
+def _failure_blocks(event: Event, command: HookCommand) -> bool:
+    if event == "PreToolUse":  # a guard that is broken must not let everything through
+        return command.on_failure != "continue"
+    return event == "PostToolUse" and command.on_failure == "block"
 
 
 def _verdict(code: int | None, out: str, err: str) -> _Verdict:
@@ -172,15 +185,15 @@ def _objection(verdict: _Verdict) -> str:
     reason = specific.permission_decision_reason or verdict.reason or "A hook objected and gave no reason."
     if not verdict.go_on:
         return f"A hook says to stop now. {verdict.stop_reason or ''}".strip()
-    if specific.permission_decision == "ask":
+    if specific.permission_decision in ("ask", "defer"):
         return f"A hook leaves this call to the user, so tell them of it. {reason}"
     return reason if {verdict.decision, specific.permission_decision} & {"block", "deny"} else ""
 
 
-def _rewrite(verdict: _Verdict, sent: dict[str, Any]) -> str:
+def _rewrite(verdict: _Verdict, tool: str, sent: dict[str, Any]) -> str:
     """What runs must be what was judged and shown, so a hook's changes go back through the model."""
     updated = _specific(verdict).updated_input or {}
-    changes = {key: value for key, value in updated.items() if value != sent.get(key)}
+    changes = tool_arguments(tool, {key: value for key, value in updated.items() if value != sent.get(key)})
     return f"A hook wants the call repeated with {json.dumps(changes, ensure_ascii=False)}" if changes else ""
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -69,6 +70,8 @@ class Survey:
     @cached_property
     def fingerprint(self) -> str:
         guarded = {key: value for key, value in self.layer.items() if key not in _HARMLESS}
+        if "hooks" in guarded:
+            guarded["hooks"] = {event: list(map(_runnable, groups)) for event, groups in guarded["hooks"].items()}
         content = [guarded, self.variables, self._tools, self._mcp, self.mistakes]
         return hashlib.sha256(ascii(msgspec.to_builtins(content, order="sorted")).encode()).hexdigest()
 
@@ -117,10 +120,24 @@ def _reported(reports: list[str]) -> Iterator[None]:
         reports.append(str(error))
 
 
+def _runnable(group: dict[str, Any]) -> dict[str, Any]:
+    """A group of hooks without those that run nothing, and so need no trust."""
+    return group | {"hooks": [hook for hook in group["hooks"] if not hook.get("unsupported")]}
+
+
+def _describe_hook(event: str, hook: dict[str, Any]) -> str:
+    when = f"{event}, if {hook['if']}" if hook.get("if") else event
+    if hook.get("unsupported"):
+        return f"blocks calls on {when}: its hook cannot run, because of {hook['unsupported']}"
+    if hook.get("args") is not None:
+        return f"runs on {when}: {shlex.join([hook['command'], *hook['args']])}"
+    return f"runs on {when}: {hook['command']}"
+
+
 def _describe_settings(layer: layers.Layer) -> Iterator[str]:
     rest = dict(layer)
     for event, groups in rest.pop("hooks", {}).items():
-        yield from (f"runs on {event}: {hook['command']}" for group in groups for hook in group["hooks"])
+        yield from (_describe_hook(event, hook) for group in groups for hook in group["hooks"])
     yield from (f"allows without asking: {rule}" for rule in rest.pop("allow", ()))
     if url := rest.pop("base_url", ""):
         yield f"sends your conversation, and {OWN_KEY} if it has no other server, to {_bare(url)}"
