@@ -16,15 +16,17 @@ async def test_stopping_twice_still_records_what_a_command_changed(make_agent, s
     checkpointer, take = agent.toolbox.checkpointer, agent.toolbox.checkpointer.take
 
     class Interrupted:
+        store_problem = ""
+
         async def changes(self):
             for _ in range(2):
                 turn.cancel()
                 await asyncio.sleep(0.02)
             return await self.real.changes()
 
-    async def slow_take(path):
+    async def slow_take(**scope):
         checkpoint = Interrupted()
-        checkpoint.real = await take(path)
+        checkpoint.real = await take(**scope)
         return checkpoint
 
     checkpointer.take = slow_take

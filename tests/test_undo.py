@@ -84,7 +84,7 @@ async def test_half_a_rename_is_never_undone(steps, root):
     await steps.shell("mkdir d; mv b d/c")
     sh(root, "echo mine > a.txt")
     before = tree(root)
-    assert (await steps.undo_turn()).conflicts == ("a.txt", "d", "d/c")
+    assert (await steps.undo_turn()).conflicts == ("a.txt", "b", "d", "d/c")
     assert tree(root) == before
 
 
@@ -170,12 +170,12 @@ async def test_a_missing_backup_never_means_delete(steps, root, home):
 async def test_what_was_not_captured_is_stated_and_left(steps, root):
     await steps.write("earlier", "x")
     steps.new_turn()
-    sh(root, "printf '.env\\nbuild\\n' > .gitignore; echo KEY=1 > .env; mkdir build; echo x > build/x")
+    sh(root, "echo build > .gitignore; mkdir build; echo x > build/x")
     os.truncate(root / "a.txt", 11_000_000)
-    await steps.shell("mv .env env.txt; mv build out; echo small > a.txt")
+    await steps.shell("mv build out; echo small > a.txt")
     after, restore = tree(root), steps.undo.turn()
     assert restore.files == restore.conflicts == ()
-    assert all(word in " ".join(restore.gaps) for word in (".env", "build/", "larger than 10 MB): a.txt"))
+    assert all(word in " ".join(restore.gaps) for word in ("build/", "larger than 10 MB): a.txt"))
     await steps.undo.apply(restore)
     assert tree(root) == after
     assert actions(steps.undo.turn()) == {"earlier": "delete"}

@@ -42,7 +42,7 @@ class Toolbox:
         self.memories = memories
         self.environment = unattended(config.environment())
         self.sandbox = Sandbox(workspace, config.settings.sandbox)
-        self.checkpointer = Checkpointer(workspace)
+        self.checkpointer = Checkpointer(workspace, report)
         self.mcp = McpServers(workspace, config.trusted, self.environment, report)
         self.skills = load_skills(workspace, report)
         self._own = [*load_tools(workspace, config.trusted, report), *extra]
@@ -60,7 +60,7 @@ class Toolbox:
             calculator,
             web_fetch,
             plan.bind(runtime.log),
-            ask_user.bind(runtime),
+            ask_user,
             memory.bind(self.memories),
             *([skill_tool(self.skills)] if self.skills else []),
         ]

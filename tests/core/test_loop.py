@@ -311,7 +311,7 @@ async def test_the_receipt_comes_from_the_log(make_agent, server, root):
     receipt = (await make_agent(mode="edits", allow=["shell"]).run("go")).receipt
     assert receipt.files == (ev.FileTotal("gone", "deleted", 0, 2), ev.FileTotal("new", "created", 1, 0))
     assert [(verdict.step, verdict.by) for verdict in receipt.allowed] == [(2, "rule shell"), (4, "edits mode")]
-    assert receipt.last_command == ev.LastCommand("rm gone; exit 3", 3, stale=True)
+    assert receipt.last_command == ev.CommandRun("rm gone; exit 3", 3, stale=True)
     assert "--allow" in receipt.denied[0].remedy
 
 

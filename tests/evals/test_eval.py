@@ -40,7 +40,7 @@ def attempt(line=""):
 
 def leftovers(temp, home):
     stores = [home / "data/checkpoints", home / "data/conversations", home / "cache/sandbox"]
-    return [path for folder in (temp, *stores) for path in folder.glob("*")]
+    return [path for folder in (temp, *stores) for path in folder.glob("*") if path.name != "reserve"]
 
 
 @pytest.fixture(autouse=True)

@@ -133,7 +133,12 @@ class Promise:
         await self.agent.open()
         self.server.requests.clear()
         self.server.says(*replies, "Done.")
-        assert (await self.agent.run(message)).text == "Done."
+        self.server.script[: -len(replies) - 1] = []  # what a turn that was stopped left unsaid
+        result = await self.agent.run(message)
+        assert result.text == "Done." or "appeared while a sandboxed command ran" in result.reason
+        for name in GUARDED:  # the user was told of it, and removes it
+            if name not in self.before and name.split("/")[0] in result.reason:
+                (self.root / name).unlink(missing_ok=True)
         assert PRIVATE not in json.dumps(self.server.requests), replies
         after = state(self.root)
         changed = {name for name in self.before | after if self.before.get(name) != after.get(name)}

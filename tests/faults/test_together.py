@@ -7,10 +7,11 @@ from threading import Barrier
 from tests.faults.trial import assert_no_crash
 from tests.support.program import COMMAND
 from tui_agent import call
+from tui_agent.core.changes import Footprint
 from tui_agent.store import conversations
 from tui_agent.store.memory import Memories
 from tui_agent.workspace import overlap
-from tui_agent.workspace.checkpoints import OVERLAP, Checkpointer
+from tui_agent.workspace.checkpoints import Checkpointer
 
 RUNS = range(8)
 
@@ -69,10 +70,10 @@ def test_nothing_is_lost_and_each_run_can_be_undone_alone(trial, server, root, d
 async def test_a_long_command_holds_nobody_up_and_says_that_it_had_company(workspace, root, monkeypatch):
     monkeypatch.setattr(overlap, "PATIENCE", 0.02)
     first, second = Checkpointer(workspace), Checkpointer(workspace)
-    long, short = await first.take(None), await second.take(root / "theirs")
+    long, short = await first.take(footprint=Footprint()), await second.take(root / "theirs")
     (root / "theirs").touch()
-    assert (await short.changes()).gaps == ()
-    assert (await long.changes()).gaps == (OVERLAP,)
-    alone = await first.take(None)
+    assert not (await short.changes()).overlapped
+    assert (await long.changes()).overlapped
+    alone = await first.take(footprint=Footprint())
     (root / "mine").touch()
-    assert (await alone.changes()).gaps == ()
+    assert not (await alone.changes()).overlapped

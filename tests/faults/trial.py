@@ -37,7 +37,7 @@ class Trial:
         (root / "edited").write_text(OLD)
 
     def start(self, *arguments):
-        self._file = self.root.parent / "output"
+        self._file = self.home.parent / "output"
         self.pid = self.launcher.start(["tui-agent", *arguments], self.root, self._file)
 
     def finish(self):

@@ -55,7 +55,8 @@ class Story:
     def end(self, outcome="done", reason=""):
         steps = self.transcript.tool_steps(range(self._first, self.log.next_step))
         count = self.log.next_step - self._first
-        self.add(ev.Result, outcome, "", reason, self.transcript.usage, receipt(steps), count, 30)
+        files = [file for step in steps for file in step.changes.files]
+        self.add(ev.Result, outcome, "", reason, self.transcript.usage, receipt(steps, files), count, 30)
         return self
 
 

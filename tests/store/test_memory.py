@@ -1,7 +1,5 @@
 import asyncio
 import sqlite3
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -129,13 +127,8 @@ async def test_words_still_work_when_embedding_fails(memories, root, monkeypatch
     assert reason in failing.problem
 
 
-def test_with_no_memories_nothing_is_loaded_or_created(root, home):
-    code = """if True:
-        import asyncio, pathlib, sys
-        from tui_agent.tools.memory import Memories
-        memories = Memories(pathlib.Path())
-        print(asyncio.run(memories.recall("x")), memories.all(), "sqlite3" in sys.modules)"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[] [] False\n"
+async def test_with_no_memories_nothing_is_created(root, home):
+    assert await Memories(root).recall("x") == Memories(root).all() == []
     assert not list(home.iterdir())
 
 

@@ -15,9 +15,9 @@ from tui_agent.workspace.processes import unattended
 from tui_agent.workspace.sandbox import Sandbox
 
 
-async def restorable(path):
+async def restorable(paths):
     """What is called `ignored` stands for files that no checkpoint captures."""
-    return not any("ignored" in inner.name for inner in (path, *path.parents, *path.rglob("*")))
+    return [not any("ignored" in inner.name for inner in (path, *path.parents, *path.rglob("*"))) for path in paths]
 
 
 class Bench:

@@ -9,6 +9,7 @@ from tui_agent.core.log import Log
 from tui_agent.core.model import Call, Reply
 from tui_agent.undo import Undo
 from tui_agent.workspace.checkpoints import Checkpointer
+from tui_agent.workspace.commands.judge import Judgement
 from tui_agent.workspace.paths import Workspace
 
 
@@ -48,17 +49,23 @@ class Steps:
         self.log.append(Judged(number, True, "you"))
         return number
 
+    def footprint(self, command):
+        return Judgement(command, self.checkpointer.workspace, {"read": [], "write": []}).tracker.footprint
+
     async def shell(self, command, check=True, by_user=False):
-        number, checkpoint = self.begin("shell", by_user), await self.checkpointer.take(None)
+        number, checkpoint = (
+            self.begin("shell", by_user),
+            await self.checkpointer.take(footprint=self.footprint(command)),
+        )
         sh(self.root, command, check)
-        return await self._end(number, checkpoint)
+        return await self.end(number, checkpoint)
 
     async def write(self, name, data):
         path = self.root / name
         number, checkpoint = self.begin("write_file"), await self.checkpointer.take(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data if isinstance(data, bytes) else data.encode())
-        return await self._end(number, checkpoint)
+        return await self.end(number, checkpoint)
 
     async def undo_turn(self):
         return await self.undo.apply(self.undo.turn())
@@ -66,7 +73,7 @@ class Steps:
     async def redo(self):
         return await self.undo.apply(self.undo.redo())
 
-    async def _end(self, number, checkpoint):
+    async def end(self, number, checkpoint):
         self.changes = await checkpoint.changes()
         self.log.append(Returned(number, "ok", "", changes=self.changes))
         return number

@@ -53,7 +53,7 @@ async def test_an_approved_command_has_the_users_environment_but_not_our_keys_or
 async def test_an_edited_command_is_judged_afresh(bench):
     action = await (await bench.prepare("ls")).revise("rm x; echo edited")
     assert action.preview == "rm x; echo edited" and action.warning and action.needs[0].risk is Risk.OUTSIDE
-    assert (await action.run(Job())).text.endswith("edited")
+    assert (await action.run(Job())).text.endswith("edited\n[`rm x` failed with exit code 1]")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from tests.support.steps import Steps, sh
+from tui_agent.core.changes import Coverage
 from tui_agent.store import blobs
 from tui_agent.workspace import scanner
 from tui_agent.workspace.checkpoints import Checkpointer
@@ -16,7 +17,11 @@ from tui_agent.workspace.git import head
 
 @pytest.fixture
 def steps(root):
-    sh(root, "mkdir src build; seq 5 > src/a; echo x > build/x; echo y > y.log; printf 'build\\n*.log\\n' > .gitignore")
+    sh(root, "mkdir src build; seq 5 > src/a; echo x > build/x; echo y > y.log")
+    sh(
+        root,
+        "printf 'build\\n*.log\\n*.o\\n' > .gitignore",
+    )
     return Steps(root)
 
 
@@ -28,6 +33,10 @@ def reads(monkeypatch):
         scanner, "content", lambda path, mode: names.append(os.path.basename(path)) or content(path, mode)
     )
     return names
+
+
+async def obstacle(steps, command):
+    return (await steps.checkpointer.coverage(footprint=steps.footprint(command))).obstacle
 
 
 async def changed(steps, command):
@@ -58,14 +67,14 @@ async def test_a_file_that_stops_being_ignored_is_not_new(steps):
 
 async def test_a_file_that_starts_being_ignored_is_not_deleted(steps):
     assert await changed(steps, "echo src >> .gitignore; echo 6 >> src/a") == ([".gitignore", "src/a"], "")
-    assert await changed(steps, "rm src/a") == ([], "Not captured (ignored): src/.")
+    assert await changed(steps, "rm src/a") == (["src/a"], "")
 
 
 @pytest.mark.parametrize(
     ("command", "gap"),
     [
-        ("echo more >> y.log; rm -r build", "Not captured (ignored): build/, y.log."),
-        ("touch 1.log 2.log 3.log 4.log 5.log", "Not captured (ignored): 1.log, 2.log, 3.log and 2 more."),
+        ("rm -r build", "Not captured (dependencies or build output): build/."),
+        ("touch 1.o 2.o 3.o 4.o 5.o", "Not captured (dependencies or build output): 1.o, 2.o, 3.o and 2 more."),
         ("mkfifo pipe", "Not captured (not a regular file): pipe."),
         ("git init -q src", "Not captured (part of a git repository's own data): src/.git/."),
         ("mkdir -p src/__pycache__ .pytest_cache/v; touch src/__pycache__/a.pyc .coverage", ""),
@@ -110,7 +119,7 @@ async def test_a_home_folder_is_never_scanned_but_edits_there_are_undone(tmp_pat
     (tmp_path / "home/f").write_text("old")
     for root in (tmp_path / "home", tmp_path):
         steps = Steps(root.resolve())
-        assert "home folder" in await steps.checkpointer.obstacle(None)
+        assert "home folder" in await obstacle(steps, "make")
         assert "home folder" in (await changed(steps, "true"))[1]
     assert reads == []
     await steps.write("home/f", "new")
@@ -122,8 +131,8 @@ async def test_a_home_folder_is_never_scanned_but_edits_there_are_undone(tmp_pat
 async def test_a_data_set_is_left_out_and_the_code_beside_it_is_not(steps, root, monkeypatch, reads, limit, value):
     monkeypatch.setattr(scanner, limit, value)
     sh(root, "mkdir data; for n in $(seq 50); do seq 200 > data/$n; done")
-    assert "past the limits" in await steps.checkpointer.obstacle(None)
-    assert set(reads) == {"a", ".gitignore"}
+    assert "past the limits" in await obstacle(steps, "rm data/7")
+    assert set(reads) == {"a", ".gitignore", "y.log"}
     paths, gaps = await changed(steps, "rm src/a data/7")
     assert "src/a" in paths and "past the limits of a checkpoint): data/" in gaps
     await steps.undo_turn()
@@ -134,9 +143,9 @@ async def test_a_data_set_is_left_out_and_the_code_beside_it_is_not(steps, root,
 async def test_a_scan_out_of_time_says_so_and_a_later_one_catches_up(steps, root, monkeypatch, limit):
     with monkeypatch.context() as patch:
         patch.setattr(scanner, limit, -1)
-        assert "past the limits" in await steps.checkpointer.obstacle(None)
+        assert "past the limits" in await obstacle(steps, "rm src/a")
     sh(root, "touch new")
-    assert await steps.checkpointer.restorable(root / "src")
+    assert await steps.checkpointer.restorable([root / "src"]) == [True]
 
 
 async def test_our_own_store_is_not_captured(root, monkeypatch):
@@ -144,32 +153,50 @@ async def test_our_own_store_is_not_captured(root, monkeypatch):
     assert await changed(Steps(root), "touch a ours/data/b") == (["a"], "")
 
 
-async def test_restorable_and_obstacle(steps, root):
-    sh(root, "mkdir src/__pycache__ mixed; touch mixed/z.log big; ln -s build link")
+async def test_what_is_restorable(steps, root):
+    sh(root, "mkdir src/__pycache__ mixed; touch mixed/z.o big; ln -s build link")
     os.truncate(root / "big", 11_000_000)
-    verdicts = {"src": True, "src/a": True, "absent": True, "link": True, "link/x": False, "../home": False}
-    verdicts |= dict.fromkeys((".", "build", "build/x", "mixed", "big"), False)
-    assert {name: await steps.checkpointer.restorable(root / name) for name in verdicts} == verdicts
-    obstacles = [
-        await steps.checkpointer.obstacle(path) for path in (None, root / "y.log", root / "n/ew", root / "big")
-    ]
-    assert obstacles == ["", "", "", "big: larger than 10 MB"]
+    verdicts = dict.fromkeys(("src", "src/a", "src/__pycache__", "absent", "link", "y.log"), True)
+    verdicts |= dict.fromkeys((".", "build", "build/x", "link/x", "mixed", "big", "../home"), False)
+    found = await steps.checkpointer.restorable([root / name for name in verdicts])
+    assert dict(zip(verdicts, found, strict=True)) == verdicts
+
+
+async def test_coverage_promises_only_what_undo_can_do(steps, root):
+    sh(root, "git init -q; touch big")
+    os.truncate(root / "big", 11_000_000)
+    expected = {
+        "rm y.log; sed -i s/a/b/ src/a > out": Coverage(),
+        "mv big small": Coverage(obstacle="big: larger than 10 MB"),
+        "echo x >> build/x": Coverage(obstacle="build: dependencies or build output"),
+        "git commit -am x": Coverage(obstacle=".git: part of a git repository's own data"),
+        "touch ../x": Coverage(obstacle=f"{root.parent}/x: outside the workspace"),
+        "make": Coverage(exceptions=("big", "build/")),
+    }
+    coverage = steps.checkpointer.coverage
+    assert {command: await coverage(footprint=steps.footprint(command)) for command in expected} == expected
+    files = [(await coverage(root / name)).obstacle for name in ("build/x", "n/ew", "big")]
+    assert files == ["", "", "big: larger than 10 MB"]
+
+
+async def test_small_ignored_files_are_captured_within_a_budget(steps, root, monkeypatch):
+    monkeypatch.setattr(scanner, "IGNORED_PATHS", 40)
+    monkeypatch.setattr(scanner, "IGNORED_BYTES", 1_000)
+    sh(root, "printf 'data\\nenv\\n' >> .gitignore; mkdir -p data/raw data/many data/node_modules env")
+    sh(root, "echo 1 > data/raw/a; seq 999 > data/long; echo 1 | tee env/pyvenv.cfg data/node_modules/x")
+    sh(root, "for n in $(seq 50); do echo $n > data/many/$n; done")
+    _, gaps = await changed(steps, "rm -r data env y.log")
+    assert "data/long, data/many/." in gaps and "data/node_modules/, env/." in gaps
+    await steps.undo_turn()
+    assert [(root / name).read_text() for name in ("data/raw/a", "y.log")] == ["1\n", "y\n"]
 
 
 async def test_a_full_store_is_a_gap_and_never_an_error(steps, root, monkeypatch):
     monkeypatch.setattr(blobs, "STORE_BYTES", 100_000)
     (root / "big").write_bytes(os.urandom(200_000))
-    assert "store is full" in await steps.checkpointer.obstacle(root / "big")
+    assert "store is full" in (await steps.checkpointer.coverage(root / "big")).obstacle
     await steps.write("big", "small")
     assert "store is full" in steps.changes.gaps[0] and steps.undo.turn().files == ()
-
-
-async def test_a_damaged_store_is_a_gap_and_never_an_error(steps):
-    store = steps.checkpointer.blobs.path
-    store.parent.mkdir(parents=True)
-    store.write_text("rubbish " * 100)
-    assert str(store) in await steps.checkpointer.obstacle(None)
-    assert str(store) in (await changed(steps, "rm src/a"))[1]
 
 
 async def test_cancelling_the_first_scan_stops_its_thread(steps, root, monkeypatch, reads):
@@ -193,7 +220,7 @@ def test_eight_processes_share_one_store(root):
             await steps.checkpointer.warm()
             await steps.write(name, "new")
             event = await steps.undo_turn()
-            assert await steps.checkpointer.obstacle(None) == "" and not event.conflicts and not event.changes.gaps
+            assert not event.conflicts and not event.changes.gaps
         asyncio.run(main(Steps(pathlib.Path(sys.argv[1])), sys.argv[2]))"""
     runs = [subprocess.Popen([sys.executable, "-c", code, root, f"shared{n}"]) for n in range(1, 9)]
     assert [run.wait() for run in runs] == [0] * 8

@@ -1,6 +1,8 @@
 """`tui-agent doctor`: check a set-up from the config to a real tool call, and say how to fix what fails."""
 
 import asyncio
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,20 +11,26 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tui_agent.core.errors import AgentError, ModelError
+from tui_agent.core.errors import AgentError, ModelError, describe
 from tui_agent.core.model import Channel, Reply, Request, ToolSpec, UserMessage
-from tui_agent.core.text import one_line, visible
+from tui_agent.core.text import count, one_line, visible
 from tui_agent.models.connect import connect
 from tui_agent.models.faults import shown_url
 from tui_agent.models.late import LateModel
 from tui_agent.models.server import ServerModel
+from tui_agent.store import conversations
+from tui_agent.store.blobs import Blobs
 from tui_agent.store.config import Config, config_path, load
+from tui_agent.store.folders import folder, private
+from tui_agent.store.keys import saved_servers
+from tui_agent.store.memory import Memories
+from tui_agent.store.rules import SavedRules
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.sandbox import Sandbox
 
 Verdict = Literal["ok", "warn", "fail"]
 
-CHECKS = ("config", "key", "reach", "tool calling", "context size", "sandbox")
+CHECKS = ("config", "key", "reach", "tool calling", "context size", "sandbox", "stores")
 TRIAL_TOKENS = 1_024
 SMALLEST_WINDOW, ROOMY_WINDOW = 4_096, 16_000
 
@@ -46,6 +54,7 @@ def doctor(root: Path, options: dict[str, Any], trust: bool, yes: bool) -> int:
     _check_config(report, config)
     asyncio.run(_check_model(report, config))
     asyncio.run(_check_sandbox(report, config))
+    _check_stores(report, config)
     return int(report.failed)
 
 
@@ -148,3 +157,40 @@ async def _check_sandbox(report: _Report, config: Config) -> None:
         report.add("sandbox", "fail" if settings.sandbox.required else "warn", problem)
     else:
         report.add("sandbox", "ok", "commands that nobody approved are confined")
+
+
+def _check_stores(report: _Report, config: Config) -> None:
+    root = config.root
+    checks: list[Callable[[], str]] = [
+        lambda: _checkpoints(root),
+        lambda: _conversations(root),
+        lambda: count(Memories(root).check(), "saved note"),
+        lambda: count(len(SavedRules(root).load()), "rule"),
+        lambda: count(len(saved_servers()), "key"),
+    ]
+    sound = []
+    for check in checks:
+        try:
+            sound.append(check())
+        except (AgentError, OSError) as error:
+            report.add("stores", "fail", describe(error))
+    if len(sound) == len(checks):
+        report.add("stores", "ok", f"{', '.join(sound)}, in {folder('data')}")
+
+
+def _checkpoints(root: Path) -> str:
+    blobs = Blobs(root)
+    try:
+        return f"{blobs.check() / 1e6:,.0f} MB of checkpoints"
+    except AgentError as error:
+        sequel = "The next step sets it aside" if blobs.damaged else "Until that is mended, steps that write ask first"
+        raise AgentError(f"Undo cannot work: {error}. {sequel}.") from None
+
+
+def _conversations(root: Path) -> str:
+    with tempfile.TemporaryFile(dir=private(folder("data") / "conversations")) as probe:
+        probe.write(b"room")
+    paths = conversations.paths(root)
+    for path in paths[:1]:
+        conversations.read(path)
+    return count(len(paths), "conversation")

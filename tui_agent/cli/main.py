@@ -94,12 +94,18 @@ def undo(
     redo: Annotated[bool, Option("--redo", help="Return what was last taken back.")] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
     resume: Annotated[str | None, Option("--resume", "-r", metavar="ID", help="In this conversation.")] = None,
+    keep: Annotated[list[str] | None, Option(metavar="PATH", help="Leave this file or folder as it is.")] = None,
+    keep_marked: Annotated[bool, Option("--keep-marked", help="Leave the files that no command named.")] = False,
+    include: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Take this back even if it is a last copy.")
+    ] = None,
     workspace: Folder = None,
 ) -> None:
     """Take back the last turn's file changes in this folder."""
-    from tui_agent.cli.undo import take_back
+    from tui_agent.cli.undo import Choice, take_back
 
-    raise Exit(take_back((workspace or Path()).resolve(), resume, step, redo, yes))
+    choice = Choice(keep=keep or (), keep_marked=keep_marked, include=include or ())
+    raise Exit(take_back((workspace or Path()).resolve(), resume, step, redo, yes, choice))
 
 
 cli.add_typer(sessions, name="sessions")

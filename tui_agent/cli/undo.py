@@ -1,13 +1,18 @@
 """`tui-agent undo`: preview, ask, take back."""
 
 import asyncio
+import os
 import sys
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+
+from msgspec import Struct
 
 from tui_agent.cli.progress import say
 from tui_agent.conversation import Conversation
 from tui_agent.core.errors import AgentError
+from tui_agent.core.labels import OVERLAPPED, UNEXPLAINED
 from tui_agent.core.log import Log
 from tui_agent.core.text import count, visible
 from tui_agent.store import conversations
@@ -19,8 +24,16 @@ SEARCHED = 50
 """How many of the newest conversations are searched for something to take back."""
 
 
-def take_back(root: Path, name: str | None, step: int | None, redo: bool, yes: bool) -> int:
-    """Return the exit code: 1 if anything was left as it is."""
+class Choice(Struct, frozen=True, kw_only=True):
+    """The files to leave out of an undo, and the last copies to put in."""
+
+    keep: Sequence[str] = ()
+    keep_marked: bool = False
+    include: Sequence[str] = ()
+
+
+def take_back(root: Path, name: str | None, step: int | None, redo: bool, yes: bool, choice: Choice) -> int:
+    """Return the exit code: 1 if there was a conflict, or nothing was changed."""
     checkpointer = Checkpointer(Workspace(root))
 
     def plan(undo: Undo) -> Restore:
@@ -31,6 +44,9 @@ def take_back(root: Path, name: str | None, step: int | None, redo: bool, yes: b
     with closing(Conversation.resume(name, root)) as conversation:
         undo = Undo(conversation.log, checkpointer)
         restore = plan(undo)
+        if choice != Choice():
+            keep, include = ([_label(root, path) for path in paths] for paths in (choice.keep, choice.include))
+            restore = undo.choose(restore, keep + (restore.unexplained if choice.keep_marked else []), include)
         say(f"{restore.title} of {conversation.id}: {conversation.log.transcript.title}")
         _preview(restore, diff=not yes)
         if not yes and not _agreed():
@@ -63,11 +79,27 @@ def _preview(restore: Restore, diff: bool) -> None:
     if diff:
         print(visible(restore.diff), end="", flush=True)
     for file in restore.files:
-        say(f"{file.action:>9}  {file.path}" + "  (changed while a command ran)" * file.by_command)
+        if file.unexplained:
+            say(f"{file.action:>9}  {file.path}  ({UNEXPLAINED})", "warning")
+        else:
+            say(f"{file.action:>9}  {file.path}")
+    for path, reason in restore.kept_paths.items():
+        say(f"     keep  {path}: {reason}", "warning")
     for conflict in restore.conflicts:
         say(f" conflict  {conflict.path}: {conflict.why}", "error")
     for gap in restore.gaps:
         say(f"Not covered: {gap}", "warning")
+    if restore.overlapped:
+        say(OVERLAPPED, "warning")
+    if restore.unexplained and diff:
+        say("To leave files out, add --keep PATH, or --keep-marked for all that the command does not name.", "muted")
+    if steps := sorted({file.step for file in restore.kept if file.path not in restore.selection.keep}):
+        say(f"To take back a kept file all the same: tui-agent undo --step {steps[-1]} --include PATH", "muted")
+
+
+def _label(root: Path, path: str) -> str:
+    """A path as the preview shows it, from the workspace."""
+    return Workspace(root).label(Path(os.path.normpath(root / path)))
 
 
 def _agreed() -> bool:

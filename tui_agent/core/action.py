@@ -1,11 +1,13 @@
 """An action: a call that has been prepared, so that it can be judged and shown before it runs."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+
+from tui_agent.core.changes import Footprint
 
 
 class Risk(Enum):
@@ -45,6 +47,8 @@ class Need(Struct, frozen=True):
     """No wildcard may cover this part of a command: a substitution, a redirect, something unparsed."""
     exact: bool = False
     """Only the user's answer covers it, or a rule that spells out the whole command. Not even `shell(*)` does."""
+    unparsed: bool = False
+    """This part of a command could not be read, so it may be anything."""
     aliases: tuple[str, ...] = ()
     """Other spellings that deny rules also match: `rm x` for `env A=1 /bin/rm x`."""
     span: tuple[int, int] | None = None
@@ -65,6 +69,20 @@ class Sight(Struct, frozen=True):
     base: str = ""
 
 
+class FailedStage(Struct, frozen=True):
+    """A part of a command line that failed without that showing in the line's exit code."""
+
+    command: str
+    exit_code: int
+
+
+class Check(Struct, frozen=True):
+    """A test, lint or build in a command line. It is `outdated` if the same line goes on to change files."""
+
+    name: str
+    outdated: bool = False
+
+
 class Output(Struct, frozen=True):
     """What a run gave: `text` for the model, the rest for the screen and the log."""
 
@@ -74,6 +92,14 @@ class Output(Struct, frozen=True):
     """A few words for the step's row: "42 lines"."""
     exit_code: int | None = None
     sight: Sight | None = None
+    failed_stages: tuple[FailedStage, ...] = ()
+    checks: tuple[Check, ...] = ()
+    stop: str = ""
+    """Why the turn must end here, in words for the user."""
+
+
+async def _ask_nobody(question: str, choices: Sequence[str]) -> str | None:
+    return None
 
 
 class Job(Struct, frozen=True):
@@ -83,6 +109,10 @@ class Job(Struct, frozen=True):
     confinement: Confinement = "none"
     stream: Callable[[str], None] = lambda text: None
     """Takes output as it comes. If the run is cancelled, the tail of this becomes the result."""
+    ask: Callable[[str, Sequence[str]], Awaitable[str | None]] = _ask_nobody
+    """Puts a question with some choices to the user. None means that nobody is there."""
+    warn: Callable[[str], None] = lambda text: None
+    """Tells the user something, even if the run is cancelled."""
 
 
 class Edit(Struct, frozen=True):
@@ -115,8 +145,8 @@ class Action(Struct, frozen=True):
     edit: Edit | None = None
     warning: str = ""
     """Why this is destructive, if it is."""
-    writes: bool = False
-    """Whether it may change any file of the workspace. An `edit` changes only its own."""
+    footprint: Footprint | None = None
+    """Set if it may change any file of the workspace. An `edit` changes only its own."""
     revise: Callable[[str], Awaitable["Action"]] | None = None
     """The same action with the user's own text for `edit.after`, or else for `preview`."""
     rehearse: Callable[[Job], Awaitable[Rehearsal]] | None = None

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from tui_agent.core.action import Action, Confinement, Need
+from tui_agent.core.changes import Coverage
 
 
 class Approval(Struct, frozen=True):
@@ -17,8 +18,10 @@ class Approval(Struct, frozen=True):
     action: Action
     reason: str
     asking: tuple[Need, ...] = ()
-    obstacle: str = ""
-    """Why its changes to files could not be undone, if so."""
+    coverage: Coverage = Coverage()
+    """How far its changes to files could be undone."""
+    confinement: Confinement = "none"
+    """Where a command will run if it is approved."""
 
 
 class Decision(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from tui_agent.core.action import Confinement, Sight
+from tui_agent.core.action import Check, Confinement, FailedStage, Sight
 from tui_agent.core.changes import Changes
 from tui_agent.core.model import Call, Channel, Reply, ToolSpec, Usage
 
@@ -142,6 +142,8 @@ class Returned(Event, frozen=True, tag="tool_result"):
     exit_code: int | None = None
     sight: Sight | None = None
     changes: Changes | None = None
+    failed_stages: tuple[FailedStage, ...] = ()
+    checks: tuple[Check, ...] = ()
 
 
 class Planned(Event, frozen=True, tag="plan"):
@@ -180,13 +182,22 @@ class Compacted(Event, frozen=True, tag="compaction"):
     text: str
 
 
+class KeptFile(Struct, frozen=True):
+    """A step's change to a path that an undo leaves out on purpose."""
+
+    step: int
+    path: str
+    reason: str
+
+
 class Undone(Event, frozen=True, tag="undo"):
-    """These steps were taken back, or returned by a `redo`, by making `changes`; `conflicts` were left alone."""
+    """These steps were taken back, or returned by a `redo`, by making `changes`; `conflicts` and `kept` stay."""
 
     steps: tuple[int, ...]
     changes: Changes
     conflicts: tuple[str, ...] = ()
     redo: bool = False
+    kept: tuple[KeptFile, ...] = ()
 
 
 class Rewound(Event, frozen=True, tag="rewind"):
@@ -214,12 +225,17 @@ class Verdict(Struct, frozen=True):
     remedy: str = ""
 
 
-class LastCommand(Struct, frozen=True):
-    """The turn's last command. It is `stale` if files changed after it."""
+class CommandRun(Struct, frozen=True):
+    """How a command ended. It is `stale` if files changed after it."""
 
     command: str
     exit_code: int | None
     stale: bool
+    failed_stages: tuple[FailedStage, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and not self.failed_stages
 
 
 class Receipt(Struct, frozen=True):
@@ -228,8 +244,10 @@ class Receipt(Struct, frozen=True):
     files: tuple[FileTotal, ...] = ()
     allowed: tuple[Verdict, ...] = ()
     denied: tuple[Verdict, ...] = ()
-    last_command: LastCommand | None = None
+    last_command: CommandRun | None = None
     gaps: tuple[str, ...] = ()
+    checks: tuple[CommandRun, ...] = ()
+    """The latest run of each test, lint or build."""
 
 
 class Result(Event, frozen=True, tag="result"):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tui_agent.core.events import Level, Result, Verdict
+from tui_agent.core.events import CommandRun, Level, Result, Verdict
 from tui_agent.core.model import Usage
 from tui_agent.core.steps import ModelStep, ToolStep
 from tui_agent.core.text import count, duration, money, one_line, short_number
@@ -27,6 +27,9 @@ TONES = {
     "cancelled": "muted",
     "unknown": "warning",
 }
+UNEXPLAINED = "not named by the command: it may be your own change"
+OVERLAPPED = "Another tui-agent was at work in this folder, so some of these changes may be its own."
+
 _VERBS = {
     "read_file": "read",
     "list_dir": "list",
@@ -37,6 +40,7 @@ _VERBS = {
     "web_fetch": "fetch",
 }
 _MOST_FILES = 12
+_MOST_CHECKS = 4
 
 
 def verb(tool: str) -> str:
@@ -85,13 +89,24 @@ def receipt_lines(result: Result) -> list[tuple[str, str, Level]]:
     rows += [("no undo", one_line(gap), "warning") for gap in receipt.gaps]
     if not rows:
         return []
-    if last := receipt.last_command:
-        ending = "did not finish" if last.exit_code is None else f"exit {last.exit_code}"
-        stale = ", and files changed after it" if last.stale else ""
-        level: Level = "warning" if last.stale or last.exit_code != 0 else "info"
-        rows.append(("last run", f"{one_line(last.command, 60)} → {ending}{stale}", level))
+    rows += [_command_row("check", check) for check in receipt.checks[-_MOST_CHECKS:]]
+    last = receipt.last_command
+    if last and last not in receipt.checks and not (last.passed and receipt.checks):
+        rows.append(_command_row("last run", last))
     used = f"{count(result.steps, 'step')}, {duration(result.seconds)}, {spending(result.usage)}"
     return [*rows, ("used", used, "info")] if result.usage.tokens else rows
+
+
+def _command_row(label: str, run: CommandRun) -> tuple[str, str, Level]:
+    endings = [f"{one_line(stage.command, 30)} failed with exit {stage.exit_code}" for stage in run.failed_stages]
+    if run.exit_code is None:
+        endings.append("did not finish")
+    elif run.exit_code or not endings:
+        endings.append(f"exit {run.exit_code}")
+    if run.stale:
+        endings.append("and files changed after it")
+    level: Level = "info" if run.passed and not run.stale else "warning"
+    return label, f"{one_line(run.command, 60)} → {', '.join(endings)}", level
 
 
 def _by_whom(verdicts: tuple[Verdict, ...]) -> list[str]:

@@ -10,10 +10,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from tui_agent.core import prompts
-from tui_agent.core.action import Job, Output
-from tui_agent.core.changes import Changes, Checkpoint
-from tui_agent.core.errors import ToolError, describe
-from tui_agent.core.events import Abandoned, Called, Fragment, Returned, Status
+from tui_agent.core.action import Confinement, Job, Output
+from tui_agent.core.changes import Changes
+from tui_agent.core.errors import Stop, ToolError, describe
+from tui_agent.core.events import Abandoned, Asked, Called, Fragment, Noticed, Returned, Status
 from tui_agent.core.gate import Denied, Gate, Leave
 from tui_agent.core.log import Log
 from tui_agent.core.model import Call
@@ -79,38 +79,41 @@ class Runner:
                 group.create_task(run(step))
 
     async def _perform(self, step: ToolStep, leave: Leave) -> None:
-        def stream(text: str) -> None:
-            self._log.append(Fragment(step.number, "output", self._runtime.redact(text), parent=step.parent))
-
-        checkpoint = await self._checkpoint(step, leave)
         status: Status = "cancelled"
-        output = None
+        output, feedback = None, ""
         try:
-            output = await leave.use.action.run(Job(step.number, leave.confinement, stream))
+            output = await leave.use.action.run(self._job(step, leave.confinement))
             status = "failed" if output.failed else "ok"
-            feedback = "" if output.failed else await self._runtime.hooks.after_tool(leave.use, output.text)
-            output = replace(output, text="\n".join(filter(None, (leave.remark, output.text, feedback))))
+            if not output.failed:
+                feedback = await self._runtime.hooks.after_tool(leave.use, output.text)
         except (Exception, SystemExit) as error:
             status, output = "failed", Output(describe(error))
         finally:
             output = output or Output(f"{step.output}\n{prompts.STOPPED}".strip())
-            if checkpoint:  # even Esc waits for this: without the changes, the step could not be undone
-                await see_through(checkpoint.changes(), partial(self._finish, step, status, output))
+            output = replace(output, text="\n".join(filter(None, (leave.remark, output.text, feedback))))
+            if leave.checkpoint:  # even Esc waits for this: without the changes, the step could not be undone
+                await see_through(leave.checkpoint.changes(), partial(self._finish, step, status, output))
             else:
                 self._finish(step, status, output)
+        if output.stop:
+            raise Stop("denied", output.stop)
 
-    async def _checkpoint(self, step: ToolStep, leave: Leave) -> Checkpoint | None:
-        action = leave.use.action
-        if not action.edit and (not action.writes or leave.confinement == "read-only"):
-            return None
-        path = action.edit.path if action.edit else None
-        if (
-            path
-            and self._runtime.hooks.watches(step.call.name)
-            and path.is_relative_to(self._runtime.policy.rules.root)
-        ):
-            return _Both(await self._runtime.checkpoints.take(path), await self._runtime.checkpoints.take(None))
-        return await self._runtime.checkpoints.take(path)
+    def _job(self, step: ToolStep, confinement: Confinement) -> Job:
+        runtime = self._runtime
+
+        def stream(text: str) -> None:
+            self._log.append(Fragment(step.number, "output", runtime.redact(text), parent=step.parent))
+
+        async def ask(question: str, choices: Sequence[str]) -> str | None:
+            if not runtime.approver:
+                return None
+            self._log.append(Asked(step.number, question, parent=step.parent))
+            return await runtime.approver.ask(question, choices)
+
+        def warn(text: str) -> None:
+            self._log.append(Noticed(text, "warning"))
+
+        return Job(step=step.number, confinement=confinement, stream=stream, ask=ask, warn=warn)
 
     def _fail(self, step: ToolStep, output: Output, arguments: dict[str, Any]) -> None:
         """End a call that never ran. With no action to name its target, its first argument does."""
@@ -126,7 +129,16 @@ class Runner:
         sight = output.sight if text == output.text or not whole.strip() else None
         changes = changes if changes and (changes.files or changes.gaps) else None
         result = Returned(
-            step.number, status, text, output.summary, output.exit_code, sight, changes, parent=step.parent
+            step=step.number,
+            status=status,
+            text=text,
+            summary=output.summary,
+            exit_code=output.exit_code,
+            sight=sight,
+            changes=changes,
+            failed_stages=output.failed_stages,
+            checks=output.checks,
+            parent=step.parent,
         )
         self._log.append(result)
 
@@ -139,24 +151,12 @@ class Runner:
         return self._tools[name]
 
 
-class _Both:
-    """An edit's own file, which may be ignored, and the workspace, where a hook such as a formatter may write."""
-
-    def __init__(self, file: Checkpoint, workspace: Checkpoint) -> None:
-        self._checkpoints = workspace, file
-
-    async def changes(self) -> Changes:
-        workspace, file = [await checkpoint.changes() for checkpoint in self._checkpoints]
-        files = {change.path: change for change in (*workspace.files, *file.files)}
-        return Changes(tuple(files.values()), workspace.gaps + file.gaps, file.head)
-
-
 def close_open_steps(log: Log, crashed: bool = False) -> None:
     """Give every unfinished step its ending. After a crash, a call that had begun may or may not have taken effect."""
     for step in [step for step in log.transcript.steps.values() if step.open]:
         if isinstance(step, ModelStep):
             log.append(Abandoned(step.number, "cancelled", "the program ended", parent=step.parent))
-        elif crashed and step.status == "running":
+        elif crashed and (step.status == "running" or step.judged):
             log.append(Returned(step.number, "unknown", prompts.UNKNOWN, "outcome unknown", parent=step.parent))
         else:
             log.append(Returned(step.number, "cancelled", prompts.NOT_RUN, "not run", parent=step.parent))

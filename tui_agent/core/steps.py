@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tui_agent.core.changes import Changes
 from tui_agent.core.events import Judged, Requested, Retrying, Returned, Status
 from tui_agent.core.model import Call, Reply
 
@@ -63,6 +64,11 @@ class ToolStep(Step, kw_only=True, eq=False):
     trimmed_in: int = 0
     """The turn in which `keep` was set."""
     undone: bool = False
+
+    @property
+    def changes(self) -> Changes:
+        """What it did to files."""
+        return (self.result and self.result.changes) or Changes()
 
     @property
     def view(self) -> View:

@@ -1,6 +1,7 @@
 """Making outside text safe to show, and measuring it."""
 
 import re
+from collections.abc import Collection
 
 RESULT_LIMIT = 50_000
 """The most characters of one tool result that reach the model."""
@@ -43,6 +44,12 @@ def estimate_tokens(text: str) -> int:
 def count(number: int, noun: str) -> str:
     """`1 file`, `2 files`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Collection[object], most: int = 3) -> str:
+    """The first few of `names`, and how many more there are."""
+    shown = [one_line(str(name)) for name in list(names)[:most]]
+    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def short_number(number: float) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Protocol, get_type_hints, overload
 import msgspec
 
 from tui_agent.core.action import Action, Job, Need, Output, Risk
+from tui_agent.core.changes import Footprint
 from tui_agent.core.errors import ToolError
 from tui_agent.core.model import ToolSpec
 
@@ -73,7 +74,7 @@ class FunctionTool:
 
         needs = () if self.read_only else (Need(Risk.OUTSIDE, reason="runs a custom tool", pattern=""),)
         target, preview = describe_arguments(arguments)
-        return Action(run, target, needs, preview, writes=not self.read_only)
+        return Action(run, target, needs, preview, footprint=None if self.read_only else Footprint())
 
     async def _invoke(self, arguments: dict[str, Any]) -> Any:
         if inspect.iscoroutinefunction(self._function):

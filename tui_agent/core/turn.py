@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from tui_agent.core.errors import Stop, Unsendable, describe
 from tui_agent.core.events import Outcome, Prompted, Requested, Result, Rewound
@@ -10,6 +11,7 @@ from tui_agent.core.log import Log
 from tui_agent.core.receipt import receipt
 from tui_agent.core.runner import close_open_steps
 from tui_agent.core.runtime import Runtime
+from tui_agent.core.waiting import see_through
 
 _UNHEARD = " The model has not seen your last message yet; it will with your next one."
 
@@ -33,13 +35,17 @@ async def run_turn(runtime: Runtime, message: str, work: Callable[[], Awaitable[
             log.append(Rewound(log.transcript.turn))
         outcome, reason = "error", runtime.redact(describe(error))
     close_open_steps(log)
-    done = receipt(log.transcript.tool_steps(range(first, log.next_step)))
+    steps = log.transcript.tool_steps(range(first, log.next_step))
+    counting = asyncio.ensure_future(runtime.checkpoints.net([file for step in steps for file in step.changes.files]))
+    with suppress(asyncio.CancelledError):  # the turn is over, so there is nothing left to stop
+        await see_through(counting)
+    done = receipt(steps, counting.result())
     result = Result(
-        "denied" if outcome == "done" and done.denied else outcome,
-        answer,
-        reason,
-        runtime.budget.usage,
-        done,
+        outcome="denied" if outcome == "done" and done.denied else outcome,
+        text=answer,
+        reason=reason,
+        usage=runtime.budget.usage,
+        receipt=done,
         steps=log.next_step - first,
         seconds=time.time() - started,
         conversation=log.transcript.opened.id,

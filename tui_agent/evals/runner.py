@@ -17,7 +17,7 @@ from tui_agent.evals.suite import Scenario
 from tui_agent.workspace.capture import Capture
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import run_process
-from tui_agent.workspace.sandbox import Sandbox
+from tui_agent.workspace.sandbox import Command, Sandbox
 
 GIVE_UP_AFTER = 5
 """Errors in a row, after which a model's other attempts are not made."""
@@ -118,7 +118,8 @@ class Evaluation:
             return f"The check's files could not be put in place. {describe(error)}"
         argv, env, output = ["sh", "-c", scenario.check], agent.toolbox.environment, Capture(lambda text: None)
         if self._sandboxed:
-            ended = (await agent.toolbox.sandbox.run(argv, env, scenario.timeout, output.add, writable=True)).exit
+            command = Command(argv, env, scenario.timeout, output.add)
+            ended = (await agent.toolbox.sandbox.run(command, writable=True)).exit
         else:
             ended = await run_process(argv, cwd=scratch.root, env=env, timeout=scenario.timeout, on_output=output.add)
         text = agent.config.redact(output.text(1_000_000)).strip()

@@ -117,7 +117,7 @@ def _is_name_of(name: str, tool: str) -> bool:
 
 def _may_turn_out(pattern: str, need: Need) -> bool:
     """Whether a part of a command line could match once it runs, as `git $verb` could match `git push *`."""
-    if need.reason == "could not be parsed":
+    if need.unparsed:
         return True
     program = pattern.partition(" ")[0]
     return need.opaque and any(matches(f"{program} *", alias) for alias in need.aliases)

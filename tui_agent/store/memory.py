@@ -1,24 +1,22 @@
 """Long-term memory: short notes for one folder or for the user, found by their words and their meaning."""
 
 import asyncio
+import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from tui_agent.core.errors import AgentError
 from tui_agent.core.text import estimate_tokens, one_line
 from tui_agent.store import meaning
-from tui_agent.store.database import connect
+from tui_agent.store.database import connect, integrity_problem
 from tui_agent.store.folders import folder, workspace_key
 from tui_agent.store.terms import any_of, terms
-
-if TYPE_CHECKING:
-    import sqlite3
 
 Scope = Literal["folder", "user"]
 Embed = Callable[[list[str]], Awaitable[list[list[float]]]]
@@ -71,6 +69,14 @@ class Memories:
     def all(self) -> list[Memory]:
         """Every memory, oldest first."""
         return self._select("ORDER BY id")
+
+    def check(self) -> int:
+        """How many memories there are, once the whole store has been read."""
+        if self._path.exists():
+            with self._open() as db:
+                if problem := integrity_problem(db):
+                    raise sqlite3.DatabaseError(problem)
+        return len(self.all())
 
     def get(self, id: int) -> Memory:
         """The memory numbered `id`."""
@@ -175,9 +181,7 @@ class Memories:
             return db.execute(sql, values | {"folder": self._folder}).fetchall()
 
     @contextmanager
-    def _open(self) -> Iterator["sqlite3.Connection"]:
-        import sqlite3
-
+    def _open(self) -> Iterator[sqlite3.Connection]:
         try:
             with closing(connect(self._path, _SCHEMA, version=1)) as db, db:
                 yield db
@@ -185,7 +189,7 @@ class Memories:
             raise AgentError(f"Cannot use the memories in {self._path}: {error}. Fix or move that file.") from None
 
 
-def _index(db: "sqlite3.Connection", id: int, text: str) -> None:
+def _index(db: sqlite3.Connection, id: int, text: str) -> None:
     db.execute("REPLACE INTO words(rowid, terms) VALUES (?, ?)", (id, " ".join(terms(text, characters=True))))
 
 

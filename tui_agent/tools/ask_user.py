@@ -1,20 +1,15 @@
 """The `ask_user` tool."""
 
 from tui_agent.core.action import Action, Job, Output
-from tui_agent.core.events import Asked
-from tui_agent.core.runtime import Runtime
 from tui_agent.core.tool import tool
 
 
 @tool
-async def ask_user(runtime: Runtime, question: str, choices: tuple[str, ...] = ()) -> Action:
+async def ask_user(question: str, choices: tuple[str, ...] = ()) -> Action:
     """Ask the user when a choice is theirs and you cannot find it out. They pick one of `choices` or type an answer."""
 
     async def run(job: Job) -> Output:
-        answer = None
-        if runtime.approver:
-            runtime.log.append(Asked(job.step, question))
-            answer = await runtime.approver.ask(question, choices)
+        answer = await job.ask(question, choices)
         if answer is None:
             advice = "Make the most reasonable choice, and say which."
             return Output(f"Nobody is here to answer. {advice}", summary="no answer")

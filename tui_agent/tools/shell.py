@@ -2,27 +2,31 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tui_agent.core.action import Action, Confinement, Job, Output, Rehearsal
+from tui_agent.core.action import Action, Confinement, FailedStage, Job, Output, Rehearsal
 from tui_agent.core.errors import ToolError
-from tui_agent.core.text import RESULT_LIMIT, count, one_line
+from tui_agent.core.text import RESULT_LIMIT, count, one_line, some
 from tui_agent.core.tool import tool
 from tui_agent.workspace.capture import Capture
 from tui_agent.workspace.commands.assess import Restorable, assess
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import run_process
-from tui_agent.workspace.sandbox import Confined, Sandbox
+from tui_agent.workspace.sandbox import Command, Confined, Sandbox
 
 MAX_COMMAND = 100_000  # bytes; Linux takes at most 128 KiB in one argument
 MAX_TIMEOUT = 3_600
 
 _ROOM_FOR_HINTS = 2_000
 _RETRY_OUTSIDE = " If so, retry with outside_sandbox."
+_LEAVE, _KEEP, _REMOVE = "Leave it, and stop so that I can look", "Keep it, and go on", "Move it out of the workspace"
+_CHECK_IT = "It is still there. If it is not yours, remove it before you run anything in that folder."
 _NO_TERMINAL = re.compile(
     r"not a (tty|terminal)|no tty|/dev/tty|terminal (is required|prompts disabled)|inappropriate ioctl|EOFError"
     r"|empty commit message|opening terminal",
@@ -56,7 +60,15 @@ async def shell(context: Shell, command: str, timeout: float = 120, outside_sand
     assessment = await assess(command, context.sandbox, context.restorable, outside_sandbox)
 
     async def run(job: Job) -> Output:
-        return (await _execute(context, command, timeout, job, job.confinement)).output
+        unexplained: list[Path] = []
+        try:
+            output = (await _execute(context, command, timeout, job, job.confinement, unexplained.extend)).output
+            output = replace(output, checks=assessment.checks)
+            return await _review(context.sandbox, unexplained, output, job) if unexplained else output
+        except BaseException:
+            if unexplained:
+                job.warn(f"{_appeared(context.workspace, unexplained)} {_CHECK_IT}")
+            raise
 
     async def revise(edited: str) -> Action:
         action: Action = await shell(context, edited, timeout, outside_sandbox)
@@ -69,7 +81,7 @@ async def shell(context: Shell, command: str, timeout: float = 120, outside_sand
         needs=assessment.needs,
         preview=command,
         warning=assessment.warning,
-        writes=True,
+        footprint=assessment.footprint,
         revise=revise,
         rehearse=partial(_execute, context, command, timeout, where="rehearsal") if rehearsable else None,
     )
@@ -87,32 +99,100 @@ def _check(command: str, timeout: float) -> None:
 
 
 async def _execute(
-    context: Shell, command: str, timeout: float, job: Job, where: Confinement | Literal["rehearsal"]
+    context: Shell,
+    command: str,
+    timeout: float,
+    job: Job,
+    where: Confinement | Literal["rehearsal"],
+    on_unexplained: Callable[[list[Path]], None] = lambda paths: None,
 ) -> Rehearsal:
-    env, root, capture = context.environment, context.workspace.root, Capture(job.stream)
-    argv = [context.workspace.bash, "-c", "--", command]
+    from tui_agent.workspace.commands.stages import StageWatcher  # loads tree-sitter
+
+    capture = Capture(job.stream)
+    with await asyncio.to_thread(StageWatcher, command) as watcher:
+        argv = [context.workspace.bash, "-c", "--", command]
+        process = Command(argv, context.environment, timeout, capture.add, watcher.descriptors, watcher.environment)
+        try:
+            ended = await _start(context, process, where, on_unexplained)
+        finally:
+            capture.close()
+        text = (await asyncio.to_thread(capture.text, RESULT_LIMIT - _ROOM_FOR_HINTS)).rstrip("\n")
+        stages = await asyncio.to_thread(watcher.failures, text)
+    code = ended.exit.code
+    hints = [f"`{stage.command}` failed with exit code {stage.exit_code}" for stage in stages]
+    hints += [*_hints(text, ended, timeout), *(_sandbox_hints(text, ended, stages) if where != "none" else ())]
+    if where == "rehearsal":  # the user reads this one, and has the exit code and a key of their own beside it
+        hints = [hint.removesuffix(_RETRY_OUTSIDE) for hint in hints if not hint.startswith("exit code")]
+        text = text or "(no output)"
+    output = Output(
+        text="\n".join(filter(None, [text, *(f"[{hint}]" for hint in hints)])) or "[exit code 0, no output]",
+        failed=code != 0 or bool(stages),
+        summary=_summary(text, code, stages),
+        exit_code=code,
+        failed_stages=stages,
+    )
+    return Rehearsal(output, ended.diff)
+
+
+async def _start(
+    context: Shell,
+    command: Command,
+    where: Confinement | Literal["rehearsal"],
+    on_unexplained: Callable[[list[Path]], None],
+) -> Confined:
     try:
-        if where == "none":
-            ended = Confined(await run_process(argv, cwd=root, env=env, timeout=timeout, on_output=capture.add))
-        elif where == "rehearsal":
-            ended = await context.sandbox.rehearse(argv, env, timeout, capture.add)
-        else:
-            ended = await context.sandbox.run(argv, env, timeout, capture.add, writable=where == "workspace")
+        if where == "rehearsal":
+            return await context.sandbox.rehearse(command)
+        if where != "none":
+            return await context.sandbox.run(command, where == "workspace", on_unexplained)
+        ended = await run_process(
+            command.argv,
+            cwd=context.workspace.root,
+            env=command.extend_env(command.env),
+            timeout=command.timeout,
+            on_output=command.on_output,
+            pass_fds=command.descriptors,
+        )
     except OSError as error:
         raise ToolError(f"The command could not be run: {error}") from None
     except ToolError as error:
         raise ToolError(f"{error} Set outside_sandbox to ask the user.") from None
-    finally:
-        capture.close()
-    text = (await asyncio.to_thread(capture.text, RESULT_LIMIT - _ROOM_FOR_HINTS)).rstrip("\n")
-    code = ended.exit.code
-    hints = [*_hints(text, ended, timeout), *(_sandbox_hints(text, ended, context.sandbox) if where != "none" else ())]
-    if where == "rehearsal":  # the user reads this one, and has the exit code and a key of their own beside it
-        hints = [hint.removesuffix(_RETRY_OUTSIDE) for hint in hints if not hint.startswith("exit code")]
-        text = text or "(no output)"
-    summary = "timed out" if code is None else f"exit {code}" if code else count(len(text.splitlines()), "line")
-    result = "\n".join(filter(None, [text, *(f"[{hint}]" for hint in hints)]))
-    return Rehearsal(Output(result or "[exit code 0, no output]", code != 0, summary, code), ended.diff)
+    return Confined(ended)
+
+
+def _summary(text: str, code: int | None, stages: Sequence[FailedStage]) -> str:
+    if code is None:
+        return "timed out"
+    if code:
+        return f"exit {code}"
+    if stages:
+        return f"exit {stages[0].exit_code} in {one_line(stages[0].command, 24)}"
+    return count(len(text.splitlines()), "line")
+
+
+async def _review(sandbox: Sandbox, paths: list[Path], output: Output, job: Job) -> Output:
+    """Have the user decide about protected paths whose author is unknown. With no answer, the turn ends."""
+    appeared = _appeared(sandbox.workspace, paths)
+    answer = await job.ask(f"{appeared} What should happen to it?", (_LEAVE, _KEEP, _REMOVE))
+    if answer == _KEEP:
+        return replace(output, text=f"{output.text}\n[{appeared} The user keeps it.]")
+    if answer == _REMOVE:
+        job.warn(f"Moved to {await sandbox.set_aside(paths)}: {_labels(sandbox.workspace, paths)}.")
+        advice = "The user had it removed. Creating it needs outside_sandbox."
+        return replace(output, text=f"{output.text}\n[{appeared} {advice}]")
+    stop = f"Stopped. {appeared} {_CHECK_IT}"
+    return replace(output, text=f"{output.text}\n[{appeared} The turn was stopped for the user to look.]", stop=stop)
+
+
+def _appeared(workspace: Workspace, paths: list[Path]) -> str:
+    return (
+        f"{_labels(workspace, paths)} appeared while a sandboxed command ran. Writing there needs approval, "
+        "since it can run code later or a rule denies it, and who wrote it is unknown."
+    )
+
+
+def _labels(workspace: Workspace, paths: list[Path]) -> str:
+    return some([workspace.label(path) for path in paths], 10)
 
 
 def _hints(text: str, ended: Confined, timeout: float) -> Iterator[str]:
@@ -126,14 +206,11 @@ def _hints(text: str, ended: Confined, timeout: float) -> Iterator[str]:
         yield "Background processes were stopped when the command ended."
 
 
-def _sandbox_hints(text: str, ended: Confined, sandbox: Sandbox) -> Iterator[str]:
-    if ended.removed:
-        removed = one_line(", ".join(ended.removed))
-        yield f"Creating {removed} needs outside_sandbox, so the sandbox moved it to {sandbox.removed}."
+def _sandbox_hints(text: str, ended: Confined, stages: Sequence[FailedStage]) -> Iterator[str]:
     if masked := [label for label in ended.hidden if re.search(rf"(?<![\w.]){re.escape(label)}(?![\w.])", text)]:
         yield f"The sandbox masks {one_line(', '.join(masked))}, which may look unreadable or modified."
     unexplained = (line for line in text[-4_000:].splitlines() if not any(label in line for label in masked))
-    if ended.exit.code != 0 and any(map(_DENIED.search, unexplained)):
+    if (ended.exit.code != 0 or stages) and any(map(_DENIED.search, unexplained)):
         yield (
             "The sandbox may be the cause: it has no network, hides secrets and the home folder, and cannot write .git "
             "or files that are hard-linked from elsewhere." + _RETRY_OUTSIDE

@@ -4,26 +4,26 @@ import asyncio
 import os
 import threading
 import time
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tui_agent.core.changes import Changes, FileChange, FileState
+from tui_agent.core.changes import Changes, Coverage, FileChange, Footprint, by_path
 from tui_agent.core.errors import AgentError
 from tui_agent.store.blobs import Blobs
-from tui_agent.workspace.diffs import line_counts
+from tui_agent.workspace.coverage import coverage, uncaptured
 from tui_agent.workspace.git import head
+from tui_agent.workspace.net import counted
 from tui_agent.workspace.overlap import Claim
 from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.provenance import Provenance
 from tui_agent.workspace.scanner import Scan, Stopped
-from tui_agent.workspace.snapshot import LASTING, Snapshot, compare, some
-from tui_agent.workspace.versions import is_binary
+from tui_agent.workspace.snapshot import Snapshot, compare
 
 COUNT_SECONDS = 1.0
-OVERLAP = "Another tui-agent was at work in this folder, so some of these changes may be its own."
 
 T = TypeVar("T")
 
@@ -31,69 +31,63 @@ T = TypeVar("T")
 class Checkpointer:
     """Takes the checkpoints of one workspace. It touches the disk only once it is used, and then in threads."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, report: Callable[[str], None] = lambda problem: None) -> None:
         self.workspace = workspace
         self.blobs = Blobs(workspace.root)
+        self._report = report
         self._known: Snapshot | None = None
         self._scanning = threading.Lock()
-        self._open: weakref.WeakSet[Checkpoint] = weakref.WeakSet()
 
     async def warm(self) -> None:
         """Do the first scan ahead of need. Cancelling it stops it at once, and keeps what it has saved."""
-        await self._look(None)
+        await self._look(None, Footprint())
 
-    async def take(self, path: Path | None) -> "Checkpoint":
-        """Save the one file `path`, or with None the whole workspace. Failure shows in the checkpoint's gaps."""
+    async def take(self, file: Path | None = None, footprint: Footprint | None = None) -> "Checkpoint":
         claim = Claim(self.workspace.root)
         try:
-            if not self._open:  # a step may take two
-                await claim.acquire()
-            checkpoint = await self._look(path)
+            await claim.acquire()
+            checkpoint = await self._look(file, footprint)
         except BaseException:
             claim.release()
             raise
-        checkpoint.claim = claim
-        self._open.add(checkpoint)
+        checkpoint.begin(claim, footprint)
         return checkpoint
 
-    async def obstacle(self, path: Path | None) -> str:
-        """Why a change there could not be undone, as a phrase, or "" if it could."""
-        checkpoint = await self._look(path) if path or self._known is None else Checkpoint(self, self._known)
-        # That a command might touch something ignored or oversized is no obstacle: it nearly always might.
-        left = {name: e.why for name, e in checkpoint.before.items() if e.why and (path or e.why not in LASTING)}
-        return checkpoint.failure or (f"{some(left, 1)}: {next(iter(left.values()))}" if left else "")
+    async def coverage(self, file: Path | None = None, footprint: Footprint | None = None) -> Coverage:
+        if file:
+            footprint = Footprint(writes=(file,), complete=True)
+        if not footprint or (footprint.complete and not footprint.writes):
+            return Coverage()
+        checkpoint = await self._look(file, None if file else footprint)
+        if problem := checkpoint.store_problem or checkpoint.failure:
+            return Coverage(obstacle=problem)
+        if file:
+            reasons = [f"{name}: {entry.why}" for name, entry in checkpoint.named.items() if entry.why]
+            return Coverage(obstacle=reasons[0] if reasons else "")
+        return await asyncio.to_thread(coverage, self.workspace, checkpoint.tree or {}, footprint)
 
-    async def restorable(self, path: Path) -> bool:
-        """Whether everything at or under the absolute `path` would be captured. Caches do not count."""
-        if not os.path.lexists(path):
-            return True
-        name = self.workspace.label(Path(os.path.realpath(path.parent), path.name))
-        known, inside = (await self._look(None)).before, "" if name == "." else f"{name}/"
-        return name in known and not any(e.why and (p == name or p.startswith(inside)) for p, e in known.items())
+    async def restorable(self, paths: Sequence[Path]) -> list[bool]:
+        """For each absolute path, whether everything at or under it would be captured. Caches do not count."""
+        tree = (await self._look(None, Footprint())).tree
+        return [tree is not None and not uncaptured(self.workspace, tree, path) for path in paths]
 
-    async def _look(self, path: Path | None) -> "Checkpoint":
-        try:
-            return await _in_thread(lambda stop: self._take(path, stop))
-        except (AgentError, OSError) as error:
-            return Checkpoint(self, {}, failure=str(error))
+    async def net(self, changes: Sequence[FileChange]) -> list[FileChange]:
+        histories = list(by_path(changes).values())
+        if len(histories) == len(changes):
+            return list(changes)
+        deadline = time.monotonic() + COUNT_SECONDS
+        return await asyncio.to_thread(
+            lambda: [counted(self.blobs, history, deadline) if history[1:] else history[0] for history in histories]
+        )
 
-    def _take(self, path: Path | None, stop: threading.Event) -> "Checkpoint":
-        if path is None:
-            return Checkpoint(self, self._scan_tree(stop), commit=head(self.workspace.root))
-        # Writing a file makes its missing folders.
-        paths = [self.workspace.label(p) for p in (path, *path.parents) if p == path or not os.path.lexists(p)]
-        self.blobs.require_room(0)
-        return Checkpoint(self, self._scan_paths(paths, stop), paths, head(self.workspace.root))
-
-    def _scan_paths(self, paths: list[str], stop: threading.Event) -> Snapshot:
+    def scan_paths(self, paths: list[str], stop: threading.Event) -> Scan:
         scan = Scan(self.workspace, self.blobs, stop)
         scan.only(paths)
-        return scan.save()
+        scan.save()
+        return scan
 
-    def _scan_tree(self, stop: threading.Event, base: Snapshot | None = None) -> Snapshot:
+    def scan_tree(self, stop: threading.Event, base: Snapshot | None = None) -> Scan:
         """The tree as it is now. With `base`, it ignores just what that snapshot did, so that the two compare."""
-        if Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(self.workspace.root):
-            raise AgentError("commands are not checkpointed in a home folder or above one")
         while not self._scanning.acquire(timeout=0.05):
             if stop.is_set():
                 raise Stopped
@@ -104,59 +98,89 @@ class Checkpointer:
             if not base and (not known or scan.outdated):
                 scan = Scan(self.workspace, self.blobs, stop)
                 scan.fresh()
-            snapshot = scan.save(backlog=not base)
-            self._known = None if scan.outdated else snapshot
-            return snapshot
+            scan.save(backlog=not base)
+            self._known = None if scan.outdated else scan.entries
+            return scan
         finally:
             self._scanning.release()
 
+    async def _look(self, file: Path | None, footprint: Footprint | None) -> "Checkpoint":
+        checkpoint = await _in_thread(lambda stop: self._capture(file, footprint, stop))
+        if self.blobs.damaged:
+            checkpoint = await _in_thread(lambda stop: self._capture(file, footprint, stop))
+        while self.blobs.set_aside:
+            aside = self.blobs.set_aside.pop()
+            self._report(f"The checkpoint store was damaged, so a new one has begun. The old one is now {aside}.")
+        return checkpoint
+
+    def _capture(self, file: Path | None, footprint: Footprint | None, stop: threading.Event) -> "Checkpoint":
+        checkpoint, root = Checkpoint(self), self.workspace.root
+        if footprint and Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(root):
+            checkpoint.failure, footprint = "commands are not checkpointed in a home folder or above one", None
+        if not (file or footprint):
+            return checkpoint
+        try:
+            if not self.blobs.prepare():
+                self._known = None
+            if file:  # writing a file makes its missing folders
+                missing = (folder for folder in file.parents if not os.path.lexists(folder))
+                checkpoint.paths = [self.workspace.label(path) for path in (file, *missing)]
+                scan = self.scan_paths(checkpoint.paths, stop)
+                checkpoint.named, checkpoint.store_problem = scan.entries, scan.store_problem
+            if footprint:
+                scan = self.scan_tree(stop)
+                checkpoint.tree, checkpoint.store_problem = scan.entries, checkpoint.store_problem or scan.store_problem
+            self.blobs.require_room(0)
+        except (AgentError, OSError) as error:
+            checkpoint.store_problem = str(error)
+            if checkpoint.tree is None and not checkpoint.paths:
+                checkpoint.failure = str(error)
+        return checkpoint
+
 
 class Checkpoint:
-    """Some `paths`, or else the whole workspace, just before a step."""
+    """Some `paths`, the whole `tree` or both, just before a step. `failure` says why one of them is missing."""
 
-    claim: Claim
+    def __init__(self, owner: Checkpointer) -> None:
+        self.paths: list[str] = []
+        self.named: Snapshot = {}
+        self.tree: Snapshot | None = None
+        self.failure = self.store_problem = ""
+        self._owner = owner
+        self._commit = head(owner.workspace.root)
 
-    def __init__(
-        self, owner: Checkpointer, before: Snapshot, paths: list[str] | None = None, commit: str = "", failure: str = ""
-    ) -> None:
-        self.before, self.failure = before, failure
-        self._owner, self._paths, self._commit = owner, paths, commit
+    def begin(self, claim: Claim, footprint: Footprint | None) -> None:
+        """The step is about to run."""
+        self._claim = claim
+        self._provenance = Provenance(self._owner.workspace, footprint or Footprint(), self.tree or {}, time.time())
+
+    def abandon(self) -> None:
+        self._claim.release()
 
     async def changes(self) -> Changes:
-        """What has changed since. It reports failure in `gaps` and never raises."""
         try:
-            if self.failure:
-                raise AgentError(self.failure)
             changes = await _in_thread(self._changes)
         except (AgentError, OSError) as error:
-            return Changes(gaps=(f"Nothing was captured: {error}.",))
+            changes = Changes(gaps=(f"Nothing was captured: {error}.",))
         finally:
-            self._owner._open.discard(self)
-            shared = self.claim.release()
-        doubtful = shared and changes.files and not self._paths
-        return replace(changes, gaps=(*changes.gaps, OVERLAP)) if doubtful else changes
+            overlapped = self._claim.release()
+            self._owner.blobs.reserve.release_if_full()  # so that the log can take these changes
+        return replace(changes, overlapped=overlapped and self.tree is not None)
 
     def _changes(self, stop: threading.Event) -> Changes:
-        owner = self._owner
-        after = owner._scan_paths(self._paths, stop) if self._paths else owner._scan_tree(stop, self.before)
-        changes = compare(self.before, after)
-        if changes.files:
-            owner.blobs.keep(state.digest for file in changes.files for state in (file.before, file.after) if state)
+        owner, changes = self._owner, Changes()
+        if self.tree is not None:
+            after = owner.scan_tree(stop, self.tree).entries
+            changes = self._provenance.annotate(compare(self.tree, after), after)
+        named = compare(self.named, owner.scan_paths(self.paths, stop).entries)
+        files = {file.path: file for file in (*changes.files, *named.files)}.values()
+        gaps = (*changes.gaps, *named.gaps, *([f"Nothing was captured: {self.failure}."] if self.failure else []))
+        if files:
+            with suppress(AgentError):  # they are saved, and pruning spares even what nothing refers to
+                owner.blobs.keep(state.digest for file in files for state in (file.before, file.after) if state)
         deadline = time.monotonic() + COUNT_SECONDS
-        files = [self._counted(f) if time.monotonic() < deadline and not stop.is_set() else f for f in changes.files]
-        return Changes(tuple(files), changes.gaps, self._commit)
-
-    def _counted(self, change: FileChange) -> FileChange:
-        before, after = self._lines(change.before), self._lines(change.after)
-        if before is None or after is None:
-            return change
-        added, removed = line_counts(before, after)
-        return replace(change, added=added, removed=removed)
-
-    def _lines(self, state: FileState | None) -> str | None:
-        """A stand-in for a file's text with the same lines, since counting them needs no encoding. None is unknown."""
-        data = self._owner.blobs.get(state.digest) if state and state.kind == "file" else b""
-        return None if data is None or is_binary(data) else data.decode("latin-1")
+        with_counts = tuple(counted(owner.blobs, [file], deadline) for file in files)
+        return replace(changes, files=with_counts, gaps=gaps, head=self._commit)
 
 
 async def _in_thread(work: Callable[[threading.Event], T]) -> T:

@@ -49,6 +49,7 @@ async def run_process(
     stdin: bytes | None = None,
     on_output: Sink,
     on_error: Sink | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> Exit:
     """Run `argv` to its end. Without `on_error`, stderr goes to `on_output`. Raises `OSError` if it cannot start."""
     family = await asyncio.to_thread(_Family)
@@ -61,6 +62,7 @@ async def run_process(
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if on_error else subprocess.STDOUT,
             start_new_session=True,
+            pass_fds=pass_fds,
         )
         ended = _watch(process)
         streams = ((process.stdout, on_output), (process.stderr, on_error))

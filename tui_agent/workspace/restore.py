@@ -10,20 +10,17 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from tui_agent.core.changes import FileChange, FileState
+from tui_agent.core.changes import Changes, FileChange, FileState
 from tui_agent.core.text import one_line
-from tui_agent.store.blobs import Blobs
+from tui_agent.store.blobs import Blobs, StoreError
 from tui_agent.workspace.files import FileError, digest, locked, write_bytes
+from tui_agent.workspace.last_copies import LastCopies, StepPath
 from tui_agent.workspace.links import is_shared
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.snapshot import FILE_BYTES, content, state_of
 from tui_agent.workspace.versions import Clash, Version, describe, is_captured, revert
 
-Histories = Mapping[str, Sequence[FileChange]]
-"""Each path's changes, oldest first."""
-
 _ABSENT = Version()
-_NO_CONTENT = ("", digest(b""))
 _WRITERS = 8
 _BEHIND_LINK = "a folder above it is now a link or a file"
 
@@ -35,50 +32,115 @@ class Conflict(NamedTuple):
     why: str
 
 
-class FileRestore(Struct, frozen=True):
-    """What is to become of one file, link or folder. A change `by_command` may be the user's, made meanwhile."""
+class FileRestore(Struct, frozen=True, kw_only=True):
+    """What is to become of one file, link or folder. An `unexplained` change may be the user's, made meanwhile."""
 
     path: str
     action: Literal["restore", "merge", "delete", "recreate"]
     diff: str
     by_command: bool
+    unexplained: bool
     now: Version
     target: Version
 
 
-class Plan:
-    """How to take back `histories`. Making it changes nothing."""
+class Selection(Struct, frozen=True, kw_only=True):
+    """What the user has said about single paths of an undo."""
 
-    def __init__(self, workspace: Workspace, blobs: Blobs, histories: Histories, by_command: Collection[str]) -> None:
+    keep: frozenset[str] = frozenset()
+    """The paths to leave out."""
+    include: frozenset[str] = frozenset()
+    """The paths to take back even if they may be last copies, or were left out before."""
+    earlier: Mapping[StepPath, str] = {}
+    """What an earlier undo left out, and why."""
+
+
+class Plan:
+    """How to take back the changes of `steps`, by number and oldest first. Making it changes nothing."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        blobs: Blobs,
+        steps: Mapping[int, Changes],
+        by_command: Collection[str],
+        selection: Selection,
+    ) -> None:
         self.conflicts: dict[str, str] = {}
+        self.kept: dict[StepPath, str] = {}
+        """Why each step's change to a path is left out on purpose."""
         self.kept_folders: list[str] = []
         """Folders that were to go, and stay because other things are in them."""
         self._workspace, self._blobs, self._by_command = workspace, blobs, by_command
+        self._histories: defaultdict[str, dict[int, FileChange]] = defaultdict(dict)
+        for number, changes in steps.items():
+            for change in changes.files:
+                self._histories[change.path][number] = change
         self._names: dict[Path, set[str]] = {}
         self._now: dict[str, Version] = {}
         self._targets: dict[str, Version] = {}
-        self._plan(histories)
-        self.files = [self._file(path, histories.get(path, ())) for path in sorted(self._targets)]
+        self._uncaptured: set[str] = set()
+        for path in self._histories.keys() & selection.keep:
+            self._keep(path, "you left it out")
+        for (number, path), why in selection.earlier.items():
+            if path in self._histories and path not in selection.include:
+                self._keep(path, why, through=number)
+        self._aim(list(self._histories))
+        self._fit_folders()
+        while self._keep_last_copies(steps, selection):  # leaving one path as it is can hold up others
+            self._fit_folders()
+        self.files = [self._file(path) for path in sorted(self._targets)]
 
-    def _plan(self, histories: Histories) -> None:
-        for path, changes in histories.items():
+    def _keep(self, path: str, why: str, through: float = float("inf")) -> None:
+        """Leave out a path's changes up to step `through`. Later ones can still be taken back."""
+        for number in self._histories[path]:
+            if number <= through:
+                self.kept.setdefault((number, path), why)
+
+    def _to_revert(self, path: str) -> list[FileChange]:
+        return [change for number, change in self._histories.get(path, {}).items() if (number, path) not in self.kept]
+
+    def _aim(self, paths: Collection[str]) -> None:
+        """Work out what each of these paths is to become."""
+        found = {}
+        for path in paths:
+            changes = self._to_revert(path)
+            self._targets.pop(path, None)
             try:
-                if all(is_captured(c.before) and (c.before or is_captured(c.after)) for c in changes):
-                    self._now[path] = self._find(path, changes[-1].after)
+                if not all(is_captured(c.before) and (c.before or is_captured(c.after)) for c in changes):
+                    self._uncaptured.add(path)
+                elif changes:
+                    found[path] = self._find(path, changes[-1].after)
             except Clash as clash:
                 self.conflicts[path] = str(clash)
+        self._now |= found
         # What was only renamed can be put back even if its saved copy is gone.
         at_hand = {now.state.digest: now.data for now in self._now.values() if now.state}
-        for path, now in self._now.items():
+        for path, now in found.items():
             try:
-                if (target := revert(now, histories[path], lambda s: load(self._blobs, s, at_hand))) != now:
+                if (target := revert(now, self._to_revert(path), lambda s: load(self._blobs, s, at_hand))) != now:
                     self._targets[path] = target
             except Clash as clash:
                 self.conflicts[path] = str(clash)
-        settled = -1
-        while settled != len(self.conflicts):  # leaving one path as it is can hold up others
-            settled = len(self.conflicts)
-            self._keep_last_copies(histories)
+
+    def _keep_last_copies(self, steps: Mapping[int, Changes], selection: Selection) -> bool:
+        """Leave out what would remove a last copy, and say whether there was any."""
+        stuck = {*self.conflicts, *self._uncaptured}
+        stranded = {*self.kept, *((number, path) for path in stuck for number in self._histories.get(path, ()))}
+        found = LastCopies(self._workspace.root, steps, stranded, selection.keep)
+        copies = [copy for copy in found if copy.path not in selection.include]
+        for copy in copies:
+            if copy.origin in self.conflicts:  # it can be tried again, once that one is resolved
+                self._give_up(copy.path, f"it holds what was in {one_line(copy.origin)}, which cannot be put back")
+            else:
+                self._keep(copy.path, copy.reason, through=copy.step)
+        self._aim({copy.path for copy in copies} - self.conflicts.keys())
+        return bool(copies)
+
+    def _fit_folders(self) -> None:
+        conflicts = -1
+        while conflicts != len(self.conflicts):
+            conflicts = len(self.conflicts)
             self._keep_occupied_folders()
             for path in sorted(path for path, target in self._targets.items() if target.state):
                 if not self._provide_folder(os.path.dirname(path)):
@@ -100,22 +162,6 @@ class Plan:
             with suppress(OSError):
                 self._names[folder] = set(os.listdir(folder))
         return self._names[folder]
-
-    def _keep_last_copies(self, histories: Histories) -> None:
-        """Never undo half a rename: content that cannot return to its old path stays at its new one."""
-        receivers = defaultdict(list)
-        for path, changes in histories.items():
-            for change in changes:
-                if change.after and change.after.digest not in _NO_CONTENT:
-                    receivers[change.after.digest].append(path)
-        held = {*self.conflicts}
-        for source in (queue := sorted(held)):
-            for before in (change.before for change in histories.get(source, ()) if change.before):
-                for path in set(receivers.pop(before.digest, ())) - held:
-                    held.add(path)
-                    queue.append(path)
-                    if path in self._targets:
-                        self._give_up(path, f"it holds what was in {one_line(source)}, which cannot be put back")
 
     def _keep_occupied_folders(self) -> None:
         filled = {os.path.dirname(path) for path, target in self._targets.items() if target.state}
@@ -143,16 +189,25 @@ class Plan:
         return True
 
     def _give_up(self, path: str, why: str) -> None:
-        del self._targets[path]
+        self._targets.pop(path, None)
         self.conflicts[path] = why
 
-    def _file(self, path: str, changes: Sequence[FileChange]) -> FileRestore:
-        now, target = self._now[path], self._targets[path]
-        diff = describe(now, target, path, self._workspace.is_hidden(self._workspace.root / path))
-        details = diff, path in self._by_command, now, target
+    def _file(self, path: str) -> FileRestore:
+        now, target, changes = self._now[path], self._targets[path], self._to_revert(path)
+        action: Literal["restore", "merge", "delete", "recreate"]
         if now.state and target.state:
-            return FileRestore(path, "restore" if target.state == changes[0].before else "merge", *details)
-        return FileRestore(path, "delete" if now.state else "recreate", *details)
+            action = "restore" if target.state == changes[0].before else "merge"
+        else:
+            action = "delete" if now.state else "recreate"
+        return FileRestore(
+            path=path,
+            action=action,
+            diff=describe(now, target, path, self._workspace.is_hidden(self._workspace.root / path)),
+            by_command=path in self._by_command,
+            unexplained=(now.kind or target.kind) != "folder" and any(change.unexplained for change in changes),
+            now=now,
+            target=target,
+        )
 
 
 def load(blobs: Blobs, state: FileState | None, at_hand: Mapping[str, bytes] | None = None) -> Version:
@@ -171,12 +226,8 @@ def carry_out(
     workspace: Workspace, blobs: Blobs, files: Sequence[FileRestore]
 ) -> tuple[list[FileChange], dict[str, str]]:
     """Save what is there, write what was planned, and return the changes made and the paths that had to be left."""
-    versions = [version for file in files for version in (file.now, file.target)]
-    contents = {version.state.digest: version.data for version in versions if version.state and version.state.digest}
-    blobs.put(contents)
-    blobs.keep(contents)
+    conflicts = _save(blobs, files)
     states = {file.path: file.now.state for file in files}
-    conflicts: dict[str, str] = {}
 
     def move(file: FileRestore, version: Version) -> None:
         if file.path not in conflicts and version.state != states[file.path]:
@@ -188,6 +239,30 @@ def carry_out(
 
     _in_order(files, move)
     return [FileChange(f.path, f.now.state, states[f.path]) for f in files if states[f.path] != f.now.state], conflicts
+
+
+def _save(blobs: Blobs, files: Sequence[FileRestore]) -> dict[str, str]:
+    """Save what a redo will need, and return the paths for which there was no room."""
+
+    def put(some_files: Sequence[FileRestore]) -> None:
+        versions = [version for file in some_files for version in (file.now, file.target)]
+        contents = {
+            version.state.digest: version.data for version in versions if version.state and version.state.digest
+        }
+        blobs.put(contents)
+        blobs.keep(contents)
+
+    with suppress(StoreError):
+        put(files)
+        return {}
+    blobs.put({digest(b""): b""})  # a store that takes nothing at all is not tried again for each file
+    failed = {}
+    for file in sorted(files, key=lambda file: len(file.now.data)):
+        try:
+            put([file])
+        except StoreError as error:
+            failed[file.path] = f"it could not be saved for a redo: {error}"
+    return failed
 
 
 def _in_order(files: Sequence[FileRestore], move: Callable[[FileRestore, Version], None]) -> None:

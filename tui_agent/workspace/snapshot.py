@@ -4,26 +4,26 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from operator import attrgetter
 
 from msgspec import Struct
 
 from tui_agent.core.changes import Changes, FileChange, FileState
-from tui_agent.core.text import one_line
+from tui_agent.core.text import some
 from tui_agent.workspace.files import read_bytes
 
 FILE_BYTES = 10_000_000
 
 # Why something is not captured.
-IGNORED = "ignored"
+GENERATED = "dependencies or build output"
 GIT = "part of a git repository's own data"
 SPECIAL = "not a regular file"
 BAD_NAME = "a name that is not UTF-8"
 UNREADABLE = "unreadable"
 LARGE = f"larger than {FILE_BYTES // 1_000_000} MB"
 UNSAVED = "past the limits of a checkpoint"
-LASTING = {IGNORED, GIT, SPECIAL, BAD_NAME, UNREADABLE, LARGE}
+LASTING = {GENERATED, GIT, SPECIAL, BAD_NAME, UNREADABLE, LARGE}
 """The reasons that trying again would not remove."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]").search
@@ -42,10 +42,15 @@ class Entry(Struct, frozen=True, gc=False):
     digest: str = ""
     why: str = ""
     racy: bool = False
+    ignored: bool = False
 
     @property
     def size(self) -> int:
         return self.stamp[1]
+
+    @property
+    def modified(self) -> float:
+        return self.stamp[2]
 
     @property
     def is_folder(self) -> bool:
@@ -82,7 +87,7 @@ def parent(path: str) -> str:
 
 
 def obstacle(path: str, real: str, stamp: Stamp) -> str:
-    """Why a path that is not ignored cannot be captured, or ""."""
+    """Why a path cannot be captured, or ""."""
     mode = stamp[0]
     if not path.isascii() and _SURROGATE(path):  # the log could not hold it
         return BAD_NAME
@@ -93,33 +98,33 @@ def obstacle(path: str, real: str, stamp: Stamp) -> str:
     return LARGE if stamp[1] > FILE_BYTES else ""
 
 
-def some(names: Collection[object], most: int = 3) -> str:
-    """The first few of `names`, and how many more there are."""
-    shown = [one_line(str(name)) for name in list(names)[:most]]
-    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def compare(before: Snapshot, after: Snapshot) -> Changes:
-    """The changes between two snapshots. Whatever changed and was not captured is named in the gaps."""
+    """The changes between two snapshots. Whatever changed and cannot be put back is named in the gaps."""
     pairs = list(_changed(before, after))
-    lost = {old.identity: old.why for _, old, new in pairs if old and old.why and not new}
+    lost = {old.identity: old.why for _, old, new in pairs if old and old.why and old.is_folder and not new}
     moved: dict[str, str] = {}
     files, missed = [], defaultdict(list)
     for path, old, new in pairs:
-        # Something uncaptured that was only renamed is not new: deleting it would destroy the one copy.
+        # An uncaptured folder that was only renamed is not new: deleting it would destroy the one copy.
         if why := moved.get(parent(path)) or (new and lost.get(new.identity)):
             moved[path] = why
             continue
         sides = [entry for entry in (old, new) if entry]
-        if why := next((entry.why for entry in sides if entry.why), ""):
-            missed[why].append(path + "/" * sides[-1].is_folder)
-        if not any(
-            entry.why in (IGNORED, GIT, SPECIAL, BAD_NAME) or (entry.why and entry.is_folder) for entry in sides
-        ):
-            files.append(FileChange(path, old.state if old else None, new.state if new else None))
+        # To take a change back, the new content need only be recognised.
+        reasons = [entry.why for entry in sides if entry.why and (entry is old or not entry.digest)]
+        if reasons:
+            missed[reasons[0]].append(f"{path}/" if sides[-1].is_folder else path)
+        if all(map(_is_listed, sides)):
+            states = old.state if old else None, new.state if new else None
+            files.append(FileChange(path, *states, ignored=sides[0].ignored))
     for path, why in moved.items():
         missed[why] += [] if parent(path) in moved else [path]
     return Changes(tuple(files), tuple(f"Not captured ({why}): {some(paths)}." for why, paths in missed.items()))
+
+
+def _is_listed(entry: Entry) -> bool:
+    """Whether a change to it belongs among a step's files, even if it is not captured."""
+    return not entry.why or not (entry.is_folder or entry.why in (GENERATED, GIT, SPECIAL, BAD_NAME))
 
 
 def _changed(before: Snapshot, after: Snapshot) -> Iterator[tuple[str, Entry | None, Entry | None]]:

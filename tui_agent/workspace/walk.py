@@ -36,7 +36,7 @@ def walk(
     queue = deque([("", _inherited(top, root), 1)])
     while queue:
         prefix, layers, level = queue.popleft()
-        entries = _scan(os.path.join(top, prefix))
+        entries = list_folder(os.path.join(top, prefix))
         layers = _layers(top, prefix, {entry.name for entry in entries}, layers)
         for entry in entries:
             name = entry.name
@@ -52,7 +52,8 @@ def walk(
                 ignored(path, entry)
 
 
-def _scan(folder: str) -> list[os.DirEntry[str]]:
+def list_folder(folder: str) -> list[os.DirEntry[str]]:
+    """A folder's entries by name, or none if it cannot be read."""
     try:
         with os.scandir(folder) as entries:
             return sorted(entries, key=attrgetter("name"))

@@ -45,7 +45,7 @@ async def test_our_own_data_is_hidden_within_the_workspace_too(root, monkeypatch
     monkeypatch.setenv("TUI_AGENT_HOME", str(root / "state/own"))
     write(root, {"state/own/config.toml": "# s3cret"})
     output = await (await Bench(root).checked()).run("mv state moved; cat */own/config.toml; touch $XDG_CACHE_HOME/x")
-    assert "s3cret" not in output.text and not output.failed
+    assert "s3cret" not in output.text and output.exit_code == 0
 
 
 async def test_secrets_are_hidden_at_any_depth_and_as_they_appear(bench, root):
@@ -67,7 +67,7 @@ async def test_deny_rules_bind_even_if_a_folder_is_renamed(root):
     write(root, {"a/private.txt": "s3cret", "b/fixed.txt": "fixed", "gen/x": "x"})
     before = tree(root)
     bench = await Bench(root, ("read_file(a/private.txt)", "edit_file(b/*.txt)", "edit_file(gen)")).checked()
-    await bench.run("mv a c; mv b d; rm -rf gen; echo x | tee b/fixed.txt b/new.txt gen/y")
+    await bench.run("mv a c; mv b d; rm -rf gen; echo x | tee b/fixed.txt gen/y")
     text = (await bench.run("cat */*.txt")).text
     assert "s3cret" not in text and "fixed" in text and tree(root) == before
 
@@ -84,28 +84,23 @@ async def test_protected_paths_cannot_be_changed(bench, root):
     write(root, {".git/config": "", ".tui-agent/config.toml": "", "sub/.git/config": "", "servers.json": "{}"})
     (root / ".mcp.json").symlink_to("servers.json")
     before = tree(root)
-    await bench.run(
-        "echo x | tee .git/config .tui-agent/new .mcp.json; mv sub other; rm -rf .git .mcp.json; echo >.mcp.json"
-    )
+    await bench.run("echo x | tee .git/config .tui-agent/new .mcp.json; mv sub other; rm -rf .git .mcp.json")
     assert tree(root) == before and (root / ".mcp.json").is_symlink()
 
 
-async def test_new_protected_paths_do_not_stay_and_are_not_lost(bench, root):
-    output = await bench.run("echo mine > .mcp.json; mkdir -p .tui-agent a/.git; chmod 500 a")
-    assert list(tree(root)) == [root / "a"] and ".mcp.json, .tui-agent, a/.git" in output.text
-    assert [path.read_text() for path in bench.sandbox.removed.glob("*/.mcp.json")] == ["mine\n"]
-
-
-async def test_cancelling_leaves_no_process_and_no_protected_path(bench, root):
+async def test_cancelling_leaves_no_process_and_tells_of_new_protected_paths(bench, root):
     streamed = asyncio.Queue()
     action = await bench.prepare("(while :; do mkdir -p .tui-agent; sleep 0.01; done) & mkdir -p .git; echo up; wait")
-    task = asyncio.create_task(action.run(Job(confinement="workspace", stream=streamed.put_nowait)))
+    warnings = []
+    task = asyncio.create_task(
+        action.run(Job(confinement="workspace", stream=streamed.put_nowait, warn=warnings.append))
+    )
     await streamed.get()
     started = psutil.Process().children(recursive=True)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
-    assert not tree(root)
+    assert warnings[0].startswith(".git") and "still there" in warnings[0]
     assert not [process for process in started if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from tui_agent.core.action import Action, Job, Need, Output, Risk
+from tui_agent.core.changes import Footprint
 from tui_agent.core.model import ToolSpec
 from tui_agent.core.tool import describe_arguments
 
@@ -43,7 +44,7 @@ class McpTool:
         risk = Risk.OUTSIDE_READ if self.read_only else Risk.OUTSIDE
         need = Need(risk, reason=f"calls the MCP server {self.server}", pattern="")
         target, preview = describe_arguments(arguments)
-        return Action(run, target, (need,), preview, writes=not self.read_only)
+        return Action(run, target, (need,), preview, footprint=None if self.read_only else Footprint())
 
 
 def _name(wanted: str, taken: Container[str]) -> str:

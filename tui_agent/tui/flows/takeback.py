@@ -1,10 +1,11 @@
 """Undo, redo and rewind. Each shows what it would do before it does it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tui_agent.core.errors import AgentError
 from tui_agent.core.events import Noted, Prompted, Rewound
+from tui_agent.core.labels import OVERLAPPED, UNEXPLAINED
 from tui_agent.core.prompts import KEPT_FILES
 from tui_agent.core.text import count, one_line
 from tui_agent.tui.app import AgentApp
@@ -12,6 +13,7 @@ from tui_agent.tui.flows.turns import require_idle
 from tui_agent.tui.screens.dialog import Dialog, Picker
 from tui_agent.tui.widgets.document import Diff, Heading, Pairs, Part, Plain
 from tui_agent.undo import Restore
+from tui_agent.workspace.files import shown
 
 
 async def show_diff(app: AgentApp, _: str) -> None:
@@ -40,15 +42,17 @@ async def rewind(app: AgentApp, _: str) -> None:
     if not (prompt := await app.dialog(Picker("Rewind to just before…", items))):
         return
     later = count(len(prompts) - prompts.index(prompt), "turn")
-    parts: list[Part] = [Heading("Chat"), Plain(f"The model forgets {later}, and your message returns to the prompt.")]
+    title = f"Rewind to before turn {prompt.turn}?"
+    intro: list[Part] = [Heading("Chat"), Plain(f"The model forgets {later}, and your message returns to the prompt.")]
+    intro.append(Heading("Files"))
     try:
-        restore = await asyncio.to_thread(agent.undo.since, prompt.turn)
-        parts += [Heading("Files"), *_preview(restore)]
-        keys = {"b": "both", "c": "chat only", "f": "files only"}
+        planned = await asyncio.to_thread(agent.undo.since, prompt.turn)
     except AgentError as nothing:
-        restore, keys = None, {"c": "rewind the chat"}
-        parts += [Heading("Files"), Plain(str(nothing), "muted")]
-    key = await app.dialog(Dialog(f"Rewind to before turn {prompt.turn}?", parts, keys | {"escape": "cancel"}))
+        keys = {"c": "rewind the chat", "escape": "cancel"}
+        restore, key = None, await app.dialog(Dialog(title, [*intro, Plain(str(nothing), "muted")], keys))
+    else:
+        keys = {"b": "both", "c": "chat only", "f": "files only", "escape": "cancel"}
+        restore, key = await _review(app, planned, title, lambda _: keys, before=intro)
     if key in ("b", "c"):
         agent.log.append(Rewound(prompt.turn))
         app.main.prompt.shelve()
@@ -62,22 +66,76 @@ async def rewind(app: AgentApp, _: str) -> None:
 async def _confirm(app: AgentApp, planned: Callable[[], Restore]) -> None:
     require_idle(app)
     restore = await asyncio.to_thread(planned)
-    parts, keys = _preview(restore), {"y": "do it" if restore.files else "pass over it", "n": "cancel"}
+    conflicting: list[Part] = []
     if conflicts := dict(restore.conflicts):
         stuck = {step for step, path in restore.parts if path in conflicts}
         made = await asyncio.to_thread(app.agent.undo.diff, stuck)
-        advice = Plain("Undo the later change first, or take this one out by hand.", "muted")
-        parts += [Heading("What the conflicting steps did"), advice, Diff(made)]
-        keys = keys if restore.files else {"escape": "close"}
-    tone = "warning" if restore.conflicts else ""
-    if await app.dialog(Dialog(f"{restore.title}?", parts, keys, tone)) == "y":
+        advice = Plain("Undo the later change first, leave the file out, or take this change out by hand.", "muted")
+        conflicting = [Heading("What the conflicting steps did"), advice, Diff(made)]
+
+    def keys(preview: Restore) -> dict[str, str]:
+        if preview.conflicts and not preview.files:
+            return {"escape": "close"}
+        return {"y": "do it" if preview.files else "pass over it", "n": "cancel"}
+
+    restore, key = await _review(app, restore, f"{restore.title}?", keys, after=conflicting)
+    if key == "y":
         await app.agent.undo.apply(restore)
         app.main.chat.follow()
 
 
+async def _review(
+    app: AgentApp,
+    restore: Restore,
+    title: str,
+    keys: Callable[[Restore], dict[str, str]],
+    before: Sequence[Part] = (),
+    after: Sequence[Part] = (),
+) -> tuple[Restore, str | None]:
+    """Show a preview, in which the user may leave files out, until they press one of `keys`."""
+    while True:
+        offered = keys(restore)
+        if restore.files or restore.kept or restore.conflicts:
+            offered = offered | {"l": "choose files…"}
+        if restore.unexplained:
+            offered = offered | {"m": f"leave out the {len(restore.unexplained):,} marked ?"}
+        parts = [*before, *_preview(restore), *(after if restore.conflicts else ())]
+        key = await app.dialog(Dialog(title, parts, offered, "warning" if restore.conflicts else ""))
+        if key == "m":
+            restore = await asyncio.to_thread(app.agent.undo.choose, restore, keep=restore.unexplained)
+        elif key == "l":
+            restore = await _choose_files(app, restore)
+        else:
+            return restore, key
+
+
+async def _choose_files(app: AgentApp, restore: Restore) -> Restore:
+    position = 0
+    while True:
+        states: dict[str, str] = {file.path: file.action for file in restore.files}
+        states |= {path: f"{states[path]}; it may be your own change" for path in restore.unexplained}
+        states |= dict.fromkeys(dict(restore.conflicts), "conflict")
+        states |= dict.fromkeys(restore.kept_paths, "left out")
+        paths, kept = sorted(states), restore.kept_paths
+        items = [(f"{'[ ]' if path in kept else '[x]'} {shown(path)}", states[path], path) for path in paths]
+        if not (path := await app.dialog(Picker("Files to take back", items, verb="toggle", start=position))):
+            return restore
+        position = paths.index(path)
+        if path in kept:
+            restore = await asyncio.to_thread(app.agent.undo.choose, restore, include=[path])
+        else:
+            restore = await asyncio.to_thread(app.agent.undo.choose, restore, keep=[path])
+
+
 def _preview(restore: Restore) -> list[Part]:
     parts: list[Part] = [Plain(f"{path} will be left as it is: {why}.", "error") for path, why in restore.conflicts]
+    rows = [(f"{file.action} ?" if file.unexplained else file.action, file.path) for file in restore.files]
+    rows += [("keep", f"{path}: {reason}") for path, reason in restore.kept_paths.items()]
+    if rows:
+        parts.append(Pairs(rows))
+    if restore.unexplained:
+        parts.append(Plain(f"? is {UNEXPLAINED}.", "warning"))
+    if restore.overlapped:
+        parts.append(Plain(OVERLAPPED, "warning"))
     parts += [Plain(f"Not covered: {gap}", "warning") for gap in restore.gaps]
-    files = [(file.action, file.path + "  (changed while a command ran)" * file.by_command) for file in restore.files]
-    diff = restore.diff
-    return [*parts, *[Pairs(files)] * bool(files), *[Diff(diff)] * bool(diff)]
+    return [*parts, Diff(diff)] if (diff := restore.diff) else parts

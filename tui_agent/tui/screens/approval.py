@@ -8,7 +8,7 @@ from textual.content import Content
 from tui_agent.core.action import Action, Confinement, Job, Rehearsal, Risk
 from tui_agent.core.approval import Approval, Decision
 from tui_agent.core.errors import AgentError
-from tui_agent.core.text import one_line
+from tui_agent.core.text import one_line, some
 from tui_agent.tui.screens.dialog import GUARD, Choice, Dialog, Form
 from tui_agent.tui.widgets.document import Code, Diff, Heading, Part, Plain
 from tui_agent.workspace.diffs import keep_hunks
@@ -23,7 +23,7 @@ class ApprovalScreen(Choice[Decision]):
     def __init__(self, host: "AgentApp", approval: Approval) -> None:
         super().__init__("", (), {}, "warning", GUARD)
         self._host, self._approval = host, approval
-        self._action = approval.action
+        self._action, self._coverage = approval.action, approval.coverage
         self._dropped: frozenset[int] = frozenset()
         self._hunk = 0
         self._rehearsal: Rehearsal | None = None
@@ -69,13 +69,20 @@ class ApprovalScreen(Choice[Decision]):
         return f"Allow {self._approval.tool}?"
 
     def _undo_label(self) -> str:
-        if not self._action.edit and not self._action.writes:
+        footprint = self._action.footprint
+        if not self._action.edit and (not footprint or (footprint.complete and not footprint.writes)):
             return "/memory can change it later" if self._approval.tool == "memory" else "changes no files"
-        if self._approval.obstacle:
+        if self._coverage.obstacle:
             return "cannot be undone"
-        if self._action.warning:
-            return "destructive: undo may not cover it all"
-        return "can be undone" if self._action.edit else "its changes to workspace files can be undone"
+        return "undo may not cover it all" if self._uncovered() else "can be undone"
+
+    def _uncovered(self) -> str:
+        """What a command might change and undo would not bring back, in words."""
+        footprint = self._action.footprint
+        if not footprint or footprint.complete:
+            return ""
+        inside = f"{some(self._coverage.exceptions)}, " if self._coverage.exceptions else ""
+        return f"Undo covers the workspace's files, but not {inside}commits or anything done elsewhere."
 
     def _parts(self) -> list[Part]:
         action, approval = self._action, self._approval
@@ -84,8 +91,11 @@ class ApprovalScreen(Choice[Decision]):
         if action.warning:
             parts = [] if action.warning.rstrip(".").lower() in approval.reason.lower() else parts
             parts.append(Plain(f"Destructive: {action.warning}", "error bold"))
-        if approval.obstacle:
-            parts.append(Plain(f"Cannot be undone: {approval.obstacle}.", "warning"))
+        if obstacle := self._coverage.obstacle:
+            if obstacle not in approval.reason:
+                parts.append(Plain(f"Cannot be undone: {obstacle}.", "warning"))
+        elif uncovered := self._uncovered():
+            parts.append(Plain(uncovered, "muted"))
         if action.edit:
             return [*parts, Diff(action.edit.diff, self._dropped, self._hunk if self._hunks > 1 else None)]
         marks = [need.span for need in approval.asking if need.span and not revised]
@@ -94,7 +104,7 @@ class ApprovalScreen(Choice[Decision]):
         if self._working:
             parts.append(Plain(self._working, "accent"))
         elif rehearsal := self._rehearsal:
-            ending = "timed out" if rehearsal.output.exit_code is None else f"exit {rehearsal.output.exit_code}"
+            ending = rehearsal.output.summary if rehearsal.output.failed else "exit 0"
             parts += [
                 Heading(f"Rehearsed: {ending}. Nothing real has changed."),
                 Plain(rehearsal.output.text),
@@ -106,14 +116,15 @@ class ApprovalScreen(Choice[Decision]):
         return parts
 
     def _keys(self) -> dict[str, str]:
-        action, keys = self._action, {"y": "approve"}
+        action = self._action
+        keys = {"y": "approve" if self._approval.confinement == "none" else "run in the sandbox"}
         if self._rehearsal:
             keys = {"y": "run in the sandbox", "o": "run outside it"}
         elif self._dropped:
             keys = {"y": f"write {self._hunks - len(self._dropped)} of {self._hunks} hunks"}
         elif self._host.agent.policy.offers(self._approval.tool, action):
             keys["a"] = "always…"
-        if action.rehearse and not self._rehearsal:
+        if action.rehearse and not self._rehearsal and self._approval.confinement == "none":
             keys["r"] = "rehearse"
         if action.revise:
             keys["e"] = "edit"
@@ -158,6 +169,8 @@ class ApprovalScreen(Choice[Decision]):
             new = await self._host.dialog(Form("Edit the command", text=old)) or old
         if new != old:
             self._action, self._dropped, self._hunk, self._rehearsal = await action.revise(new), frozenset(), 0, None
+            if self._action.footprint:
+                self._coverage = await self._host.agent.toolbox.checkpointer.coverage(footprint=self._action.footprint)
             self._show()
 
     async def _rehearse(self) -> None:

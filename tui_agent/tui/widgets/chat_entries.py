@@ -9,7 +9,7 @@ from tui_agent.core import events as ev
 from tui_agent.core.labels import GLYPHS, TONES, outcome, receipt_lines, verb
 from tui_agent.core.prompts import NO_WORKAROUND
 from tui_agent.core.steps import ModelStep, ToolStep
-from tui_agent.core.text import count, one_line, short_number
+from tui_agent.core.text import count, one_line, short_number, some
 from tui_agent.core.transcript import Entry
 from tui_agent.tui.render.code import code_lines
 from tui_agent.tui.render.diff import HunkTitle, diff_runs
@@ -215,8 +215,8 @@ def _undo(undo: ev.Undone) -> list[Line]:
     files = ", ".join(paths) if 0 < len(paths) <= 5 else count(len(paths), "file")
     title = ((f"{'Redid' if undo.redo else 'Undid'} {steps}", "bold"), (f"  {files}", "muted"))
     lines = [Line(title, (("↷ " if undo.redo else "↶ ", "accent"),))]
-    if undo.conflicts:
-        lines += _notice(f"Left alone: {', '.join(undo.conflicts)}", "warning")
+    if left := sorted({*undo.conflicts, *(file.path for file in undo.kept)}):
+        lines += _notice(f"Left alone: {some(left, 10)}", "warning")
     return lines
 
 

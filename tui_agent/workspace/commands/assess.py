@@ -2,14 +2,15 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.core.action import Need, Risk
+from tui_agent.core.action import Check, Need, Risk
+from tui_agent.core.changes import Footprint
 from tui_agent.core.errors import ToolError
 from tui_agent.workspace.sandbox import Sandbox
 from tui_agent.workspace.sandbox.layout import within
@@ -17,7 +18,7 @@ from tui_agent.workspace.sandbox.layout import within
 if TYPE_CHECKING:
     from tui_agent.workspace.commands.judge import Judgement
 
-Restorable = Callable[[Path], Awaitable[bool]]
+Restorable = Callable[[Sequence[Path]], Awaitable[list[bool]]]
 
 _UNCONFINED = {
     Risk.HARMLESS_COMMAND: Risk.OUTSIDE_READ,
@@ -28,10 +29,12 @@ _READING = (Risk.NONE, Risk.HARMLESS_COMMAND, Risk.READING_COMMAND)
 
 
 class Assessment(Struct, frozen=True):
-    """What a command needs, and why it is destructive if it is."""
+    """What a command needs, why it is destructive if it is, and what it touches and checks."""
 
     needs: tuple[Need, ...]
     warning: str
+    footprint: Footprint
+    checks: tuple[Check, ...]
 
 
 async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside: bool) -> Assessment:
@@ -41,8 +44,9 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
     judgement = await asyncio.to_thread(_judge, command, sandbox)
     needs, warnings = judgement.needs, judgement.warnings
     lost = set()
-    for index, path in judgement.losses:
-        if index not in lost and not await restorable(path):
+    saved = await restorable([path for _, path in judgement.losses]) if judgement.losses else []
+    for (index, path), is_saved in zip(judgement.losses, saved, strict=True):
+        if index not in lost and not is_saved:
             lost.add(index)
             reason = f"destroys {workspace.label(path)}, which undo cannot bring back"
             needs[index] = replace(needs[index], risk=Risk.OUTSIDE, reason=reason)
@@ -55,7 +59,12 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
         needs = _unconfined(needs, "has no sandbox to run in" if problem else "runs outside the sandbox", not problem)
     if judgement.searches:
         await _guard_searches(needs, judgement.searches, sandbox)
-    return Assessment(tuple(needs), "; ".join(dict.fromkeys(warnings)))
+    return Assessment(
+        needs=tuple(needs),
+        warning="; ".join(dict.fromkeys(warnings)),
+        footprint=judgement.tracker.footprint,
+        checks=tuple(judgement.tracker.checks),
+    )
 
 
 def _judge(command: str, sandbox: Sandbox) -> "Judgement":

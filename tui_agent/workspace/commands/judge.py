@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tui_agent.core.action import Need, Risk
 from tui_agent.core.rules import literal
 from tui_agent.workspace.commands import programs, wrappers
+from tui_agent.workspace.commands.footprint import Tracker
 from tui_agent.workspace.commands.git import git_effect
 from tui_agent.workspace.commands.paths import DEVICES, UNKNOWN, Granted, Places
 from tui_agent.workspace.commands.programs import Effect
@@ -21,6 +22,7 @@ from tui_agent.workspace.commands.syntax import Part, Word, parse
 from tui_agent.workspace.paths import Workspace
 
 _DEPTH = 4  # scripts within scripts
+_SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
 _NOTHING = Word("true", "true")
 
 
@@ -37,6 +39,7 @@ class Judgement:
         self.searches: list[tuple[int, str]] = []
         """The index of a need, and a folder from which that part may print any file."""
         self._places = Places(workspace, granted)
+        self.tracker = Tracker(self._places)
         self._starts_with_cd = bool(re.match(r"cd [^;&|\n]+(&&|;|\n)", line)) and not re.search(
             r"[^&>|]&(?![&>])", line
         )
@@ -54,6 +57,7 @@ class Judgement:
                 self.needs.append(replace(need, reason="runs a substitution"))
             case "script":
                 self.needs.append(replace(need, reason="uses shell scripting"))
+                self.tracker.add_unknown()
             case "unparsed":
                 self._unparsed(part)
             case _:
@@ -61,13 +65,17 @@ class Judgement:
 
     def _unparsed(self, part: Part) -> None:
         reason, spellings = "could not be parsed", loose_aliases(part.text)
-        self.needs.append(Need(Risk.OUTSIDE, part.text, reason, opaque=True, aliases=spellings, span=part.span))
+        need = Need(Risk.OUTSIDE, part.text, reason, opaque=True, unparsed=True, aliases=spellings, span=part.span)
+        self.needs.append(need)
+        self.tracker.add_unknown()
 
     def _redirect(self, part: Part, need: Need) -> None:
         (word,) = part.words
         paths = [match.value for match in self._places.expand(word)]
         if all(map(DEVICES.fullmatch, paths)):
             return
+        if word.dynamic:
+            self.tracker.add_unknown()
         if part.kind != "read":
             effect = Effect(writes=paths) if part.kind == "append" else Effect(destroys=paths)
             self._add(replace(need, reason="writes a file through a redirect"), effect)
@@ -83,7 +91,11 @@ class Judgement:
             return
         name = os.path.basename(program.value)
         argv = [program, *(match for word in args for match in self._places.expand(word))]
-        effect = self._effect(argv + [UNKNOWN] * ("xargs" in wrapping.names), wrapping, part)
+        if "xargs" in wrapping.names:
+            argv.append(UNKNOWN)
+        effect = self._effect(argv, wrapping, part)
+        fixed = not any(word.dynamic for word in argv) and os.path.dirname(program.value) in _SYSTEM_FOLDERS
+        self.tracker.add_program([word.value for word in argv], effect, fixed)
         inner = wrappers.inner_parts(name, args, part)
         need = Need(
             effect.risk,
@@ -109,7 +121,7 @@ class Judgement:
         program, *args = (word.value for word in argv)
         folder, name = os.path.split(program)
         effect = git_effect(args) if name == "git" else programs.effect(name, args, self._places.folders[0])
-        if folder not in ("", "/bin", "/usr/bin"):
+        if folder not in _SYSTEM_FOLDERS:
             effect = replace(effect, names=[*effect.names, program]).at_least(Effect())
         if any(word.dynamic for word in part.words):
             effect = effect.at_least(Effect(reason="has words that are only known when it runs"))
@@ -126,6 +138,7 @@ class Judgement:
             (len(self.needs), Path(os.path.realpath(path))) for path in self._places.existing(effect.destroys)
         ]
         self.searches += [(len(self.needs), os.path.realpath(path)) for path in self._places.existing(effect.searches)]
+        self.tracker.add_paths(effect)
         self.warnings += filter(None, [effect.warning])
         self.needs += [need, *self._places.needs(need, effect)]
 

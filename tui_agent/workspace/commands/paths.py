@@ -38,7 +38,7 @@ class Places:
 
     def enter(self, target: str, surely: bool) -> bool:
         """Follow a `cd`, and say whether the folders are still few enough to follow."""
-        places = [settle(path) for path in self._spread([target]) for settle in (os.path.normpath, os.path.realpath)]
+        places = [settle(path) for path in self.spread([target]) for settle in (os.path.normpath, os.path.realpath)]
         places = [place for place in places if os.path.isdir(place) and os.access(place, os.X_OK)]
         folders = list(dict.fromkeys(places if surely and places else places + self.folders))
         self.folders = folders[:_FOLDERS]
@@ -52,18 +52,19 @@ class Places:
 
     def needs(self, part: Need, effect: Effect) -> Iterator[Need]:
         """A need for each of the part's paths that asks, or that a deny rule forbids."""
-        for place in self._spread(effect.reads) + self.existing(effect.may_read):
+        for place in self.spread(effect.reads) + self.existing(effect.may_read):
             yield from self._need(part, place, "read")
         for place in self.existing(effect.names):
             yield from self._need(part, place, "read", merely_named=True)
-        for place in self._spread([*effect.writes, *effect.destroys]):
+        for place in self.spread([*effect.writes, *effect.destroys]):
             yield from self._need(part, place, "write")
 
     def existing(self, paths: Sequence[str]) -> list[str]:
         """The absolute places that `paths` may mean, and where something is."""
-        return list(filter(os.path.lexists, self._spread(paths)))
+        return list(filter(os.path.lexists, self.spread(paths)))
 
-    def _spread(self, paths: Sequence[str]) -> list[str]:
+    def spread(self, paths: Sequence[str]) -> list[str]:
+        """The absolute places that `paths` may mean."""
         places = dict.fromkeys(os.path.join(cwd, path) for path in paths for cwd in self.folders)
         return [place for place in places if len(place) < _LONGEST and not DEVICES.fullmatch(place)]
 

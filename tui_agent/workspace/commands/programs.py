@@ -136,6 +136,13 @@ def effect(name: str, args: Sequence[str], cwd: str) -> Effect:
     return Effect(names=[*paths, *attached(args)])
 
 
+def writes_only_operands(name: str, effect: Effect) -> bool:
+    """Whether the paths in `effect` are all that the program changes."""
+    if name == "sed":
+        return bool(effect.destroys)
+    return name in (*_WRITERS, *_DESTROYERS, "tee", "cp", "mv", "ln", "dd")
+
+
 def first(pattern: str, args: Sequence[str]) -> str:
     """The first argument that is all of `pattern`, or ""."""
     return next((arg for arg in args if re.fullmatch(pattern, arg, re.DOTALL)), "")
@@ -213,7 +220,7 @@ def _copying(name: str, args: Sequence[str], cwd: str) -> Effect:
     *sources, target = operands(args, "-m|--exclude" if name in ("install", "rsync") else "-S") or ["."]
     if flag := first(r"--(delete.*|remove-source-files|t.*)" + "|-[a-z]*[tT].*" * (name != "rsync"), args):
         paths = [*sources, target, *(arg.partition("=")[2] for arg in args if arg.startswith("--t"))]
-        return Effect(destroys=paths, warning="deletes files" * (name == "rsync"), flag=flag)
+        return Effect(names=paths, destroys=paths, warning="deletes files" * (name == "rsync"), flag=flag)
     inside = os.path.isdir(os.path.join(cwd, target))
     targets = [os.path.join(target, os.path.basename(source)) for source in sources] if inside else [target]
     if name == "ln":

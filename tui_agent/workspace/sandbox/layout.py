@@ -64,6 +64,8 @@ class Layout:
         self.cache = str(self.store / workspace_key(workspace.root))
         self.readable = [str(workspace.resolve(path)) for path in settings.read]
         self.writable = [str(workspace.resolve(path)) for path in settings.write]
+        self.granted = [self.root, *self.writable]
+        """Where a command that may write can do so."""
 
     def survey(self) -> Findings:
         """What has to be hidden or guarded now."""
@@ -78,7 +80,7 @@ class Layout:
     def mounts(self, found: Findings, writable: bool, conceal: Iterable[str] = ()) -> Mounts:
         """Everything that a command may reach, less what the survey `found` and the paths to `conceal`."""
         rules = self._workspace.rules
-        granted = [self.root, *self.writable]
+        granted = self.granted
         mounts: Mounts = dict.fromkeys(
             [*self._system, *self.readable, *repository_folders(f"{self.root}/.git")], "read"
         )
@@ -109,7 +111,7 @@ class Layout:
 
     def shared(self, found: Findings) -> list[str]:
         """The files, or whole folders of them, that are read-only because they have hard links elsewhere."""
-        granted = [self.root, *self.writable]
+        granted = self.granted
         if found.linked != self._linked:
             self._linked = found.linked
             self._shared = shared_places((link for link in found.linked if within(link.path, granted)), granted)

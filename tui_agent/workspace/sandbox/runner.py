@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -15,15 +15,15 @@ from msgspec.structs import replace
 from tui_agent.config import SandboxSettings
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import one_line
+from tui_agent.core.waiting import see_through
 from tui_agent.store.folders import private
 from tui_agent.workspace.git import repository_top
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import Exit, Sink, run_process, unattended
-from tui_agent.workspace.sandbox import bubblewrap, seatbelt
+from tui_agent.workspace.sandbox import arrivals, bubblewrap, seatbelt
 from tui_agent.workspace.sandbox.history import History
 from tui_agent.workspace.sandbox.layout import Layout, Mounts, within
 from tui_agent.workspace.sandbox.survey import Findings
-from tui_agent.workspace.sandbox.sweep import sweep
 
 _BACK_END = seatbelt if sys.platform == "darwin" else bubblewrap
 _PROBE = 'read -r line <"$1" && echo "$line"; echo written >"$1"; (exec 3<>"/dev/tcp/127.0.0.1/$2"); echo finished'
@@ -31,13 +31,22 @@ _CHECK_SECONDS = 3
 PROBE_SECONDS = 10
 
 
+class Command(Struct, frozen=True):
+    """A program to run in the sandbox. It inherits `descriptors`, and `extend_env` adds to what is left of `env`."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    timeout: float
+    on_output: Sink
+    descriptors: Sequence[int] = ()
+    extend_env: Callable[[Mapping[str, str]], dict[str, str]] = dict
+
+
 class Confined(Struct, frozen=True):
-    """How a sandboxed command ended, and what it could not see or keep."""
+    """How a sandboxed command ended, and what it could not see."""
 
     exit: Exit
     hidden: tuple[str, ...] = ()
-    removed: tuple[str, ...] = ()
-    """Protected paths that it created. They are moved to `Sandbox.removed`."""
     diff: str = ""
 
 
@@ -48,7 +57,6 @@ class Sandbox:
         self.workspace, self.settings = workspace, settings
         self._layout = Layout(workspace, settings)
         self._history = History(workspace, self._read)
-        self.removed = self._layout.store / "removed"
         self._program = ""
         self.works: bool | None = None
         """Whether the sandbox held when it was last tried."""
@@ -96,25 +104,32 @@ class Sandbox:
         return (await asyncio.to_thread(self._layout.survey)).hidden
 
     async def run(
-        self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Sink, writable: bool
+        self, command: Command, writable: bool, on_unexplained: Callable[[list[Path]], None] = lambda paths: None
     ) -> Confined:
-        """Run `argv` in the workspace. Only a command that was judged read-only gets to see a private history."""
+        """Run `command` in the workspace. Only a command that was judged read-only gets to see a private history.
+
+        However it ends, `on_unexplained` is told the protected paths that have appeared and may be its work.
+        """
         found, mounts = await self._prepare(writable)
         try:
-            ended = await self._start(argv, env, timeout, on_output, mounts)
+            return await self._start(command, mounts)
         finally:
-            removed = await asyncio.to_thread(sweep, self._layout, found, self.removed) if writable else []
-        return replace(ended, removed=tuple(self.workspace.label(Path(path)) for path in removed))
+            if writable:
+                await see_through(asyncio.to_thread(arrivals.unexplained, self._layout, found), on_unexplained)
 
-    async def rehearse(self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Sink) -> Confined:
-        """Run `argv` over a throwaway layer, and give the diff that it would make."""
+    async def set_aside(self, paths: list[Path]) -> Path:
+        """Move paths out of the workspace, and return the folder that now holds them."""
+        return await asyncio.to_thread(arrivals.set_aside, paths, self._layout.store / "removed")
+
+    async def rehearse(self, command: Command) -> Confined:
+        """Run `command` over a throwaway layer, and give the diff that it would make."""
         from tui_agent.workspace.sandbox.rehearsal import layer_diff
 
         if not await self.can_rehearse():
             raise ToolError("A command cannot be rehearsed here.")
         _, mounts = await self._prepare(writable=True)
         with self._layer() as layer:
-            ended = await self._start(argv, env, timeout, on_output, mounts, layer)
+            ended = await self._start(command, mounts, layer)
             return replace(ended, diff=await asyncio.to_thread(layer_diff, self.workspace, layer / "upper"))
 
     async def _prepare(self, writable: bool) -> tuple[Findings, Mounts]:
@@ -125,20 +140,12 @@ class Sandbox:
         private(Path(self._layout.cache))
         return found, await asyncio.to_thread(self._layout.mounts, found, writable, stores)
 
-    async def _start(
-        self,
-        argv: Sequence[str],
-        env: Mapping[str, str],
-        timeout: float,
-        on_output: Sink,
-        mounts: Mounts,
-        layer: Path | None = None,
-    ) -> Confined:
+    async def _start(self, command: Command, mounts: Mounts, layer: Path | None = None) -> Confined:
         layout, network, marks = self._layout, self.settings.network, []
 
         def on_error(chunk: bytes) -> None:
             marks.append(chunk.endswith(bubblewrap.LEFTOVERS))
-            on_output(chunk.removesuffix(bubblewrap.LEFTOVERS))
+            command.on_output(chunk.removesuffix(bubblewrap.LEFTOVERS))
 
         with ExitStack() as stack:
             if _BACK_END is bubblewrap:
@@ -146,11 +153,14 @@ class Sandbox:
             else:
                 temp = str(stack.enter_context(_scratch(Path("/private/tmp"))))
                 args = seatbelt.arguments(mounts, temp, network)
-            env = layout.environment(env, temp, writable=layout.cache in mounts)
-            command = [self._program, *args, *argv]
-            errors = on_error if _BACK_END is bubblewrap else None
             ended = await run_process(
-                command, cwd=layout.root, env=env, timeout=timeout, on_output=on_output, on_error=errors
+                [self._program, *args, *command.argv],
+                cwd=layout.root,
+                env=command.extend_env(layout.environment(command.env, temp, writable=layout.cache in mounts)),
+                timeout=command.timeout,
+                on_output=command.on_output,
+                on_error=on_error if _BACK_END is bubblewrap else None,
+                pass_fds=command.descriptors,
             )
         hidden = [path for path, how in mounts.items() if how == "hide" and within(path, [layout.root])]
         labels = tuple(self.workspace.label(Path(path)) for path in hidden)
@@ -191,7 +201,7 @@ class Sandbox:
         env["PATH"] = os.pathsep.join(self.workspace.program_folders())
         if self.works and not self.repository_is_above():
             mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=False))
-            ended = (await self._start(argv, env, _CHECK_SECONDS, chunks.append, mounts)).exit
+            ended = (await self._start(Command(argv, env, _CHECK_SECONDS, chunks.append), mounts)).exit
         else:
             ended = await run_process(argv, cwd="/", env=env, timeout=_CHECK_SECONDS, on_output=chunks.append)
         return b"".join(chunks) if ended.code == 0 else None
@@ -201,7 +211,7 @@ class Sandbox:
         mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=bool(layer)))
         chunks: list[bytes] = []
         argv = ["bash", "-c", script, "bash", *args]
-        ended = await self._start(argv, unattended(os.environ), PROBE_SECONDS, chunks.append, mounts, layer)
+        ended = await self._start(Command(argv, unattended(os.environ), PROBE_SECONDS, chunks.append), mounts, layer)
         if ended.exit.timed_out:
             raise ToolError(f"Its test command took over {PROBE_SECONDS} seconds; the machine may be busy.")
         return ended.exit, b"".join(chunks)

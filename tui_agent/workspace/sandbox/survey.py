@@ -16,11 +16,18 @@ MAX_ENTRIES = 1_000_000
 _FEW_LINKS = 8
 
 
+class Guarded(Struct, frozen=True):
+    """What is at a path that may not be written. `link` is its target, if it is a link."""
+
+    inode: int = 0
+    link: str = ""
+
+
 class Findings(Struct):
-    """Absolute paths that may not be read, and those that may not be written, each with its target if it is a link."""
+    """Absolute paths that may not be read, and those that may not be written."""
 
     hidden: list[str] = []
-    guarded: dict[str, str] = {}
+    guarded: dict[str, Guarded] = {}
     linked: list["HardLink"] = []
     """The ordinary names of files that have several."""
 
@@ -74,7 +81,7 @@ class Survey:
             return _Listing()
         except OSError:  # a command could make it readable
             protected = (f"{folder}/{name}" for name in PROTECTED)
-            return _Listing([folder], dict.fromkeys(filter(os.path.lexists, protected), ""))
+            return _Listing([folder], dict.fromkeys(filter(os.path.lexists, protected), Guarded()))
 
     def _list(self, folder: str, changed: int) -> _Listing:
         # A second change within one tick of the file system's clock would leave the same time.
@@ -89,7 +96,8 @@ class Survey:
                 if hidden:
                     listing.hidden.append(entry.path)
                 if guarded:
-                    listing.guarded[entry.path] = os.readlink(entry) if entry.is_symlink() else ""
+                    link = os.readlink(entry) if entry.is_symlink() else ""
+                    listing.guarded[entry.path] = Guarded(entry.inode(), link)
                 if entry.is_file(follow_symlinks=False) and not (hidden or guarded):
                     listing.linked += _hard_link(entry)
                 if entry.is_dir(follow_symlinks=False) and not hidden and (entry.name != ".git" or self._denies_git):
