@@ -3,6 +3,9 @@
 `setup.sh DIR` installs them; the fixtures skip unless REAL_SERVERS names that folder. The model is far too small for
 real work, so these test the protocol and not skill. Its template makes a turn one call and then text. It invents
 commands: never approve its shell calls.
+
+`granite_server` serves granite-4.0-350m, which chooses its own calls and can do a task of a step or two. It invents
+paths and commands too: give it a temporary folder, and auto mode or the approval of one edit.
 """
 
 import contextlib
@@ -34,13 +37,18 @@ def real_dir():
 @pytest.fixture(scope="session")
 def llama_server(real_dir, tmp_path_factory):
     """The base URL of llama-server."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [real_dir / "llama/bin/llama-server", "-m", real_dir / "smol-q8.gguf", "--alias", "smol"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "-np", "1", "-c", "4096", "-t", "1", "--temp", "0"]
-    command += ["-n", "200", "--offline", "--no-webui", "--chat-template-file", HERE / "tools.jinja"]
-    with _serving(command, port, "/health", tmp_path_factory.mktemp("llama")):
-        yield f"http://127.0.0.1:{port}/v1"
+    options = ["-c", "4096", "--chat-template-file", HERE / "tools.jinja"]
+    with _llama(real_dir, "smol", options, tmp_path_factory.mktemp("llama")) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def granite_server(real_dir, tmp_path_factory):
+    """The base URL of a llama-server whose model is called `granite`."""
+    if not (real_dir / "granite-q8.gguf").exists():
+        pytest.skip("setup.sh could not download granite-4.0-350m")
+    with _llama(real_dir, "granite", ["-c", "8192"], tmp_path_factory.mktemp("granite")) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")
@@ -61,8 +69,19 @@ def ollama_server(real_dir, tmp_path_factory):
 
 
 @contextlib.contextmanager
+def _llama(real_dir, model, options, home):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [real_dir / "llama/bin/llama-server", "-m", real_dir / f"{model}-q8.gguf", "--alias", model]
+    command += ["--host", "127.0.0.1", "--port", str(port), "-np", "1", "-t", "1", "--temp", "0"]
+    command += ["-n", "200", "--offline", "--no-webui", *options]
+    with _serving(command, port, "/health", home):
+        yield f"http://127.0.0.1:{port}/v1"
+
+
+@contextlib.contextmanager
 def _serving(command, port, path, home, **options):
-    environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home), "OPENBLAS_NUM_THREADS": "1"}
     environment |= {"OLLAMA_NO_CLOUD": "1", "OLLAMA_CONTEXT_LENGTH": "4096"}
     with (home / "log").open("wb") as log:
         process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True, **options)
