@@ -30,7 +30,7 @@ def test_a_failure_behind_a_pipe_reaches_the_user_the_model_and_json(server, roo
     arguments = ["run", "--base-url", server.url, "-m", "mock", *how, "Test."]
     progress = program.run(*arguments, cwd=root).stderr
     assert "✗ shell sh test.sh" in progress and "✓ shell yes" in progress
-    assert "tail -20 → sh test.sh failed with exit 1" in progress
+    assert "tail -20 → its first part failed with exit 1" in progress
     assert "failed with exit code 1" in server.results()[0] and server.results()[1] == "y"
     events = [json.loads(line) for line in program.run(*arguments, "--json", cwd=root).stdout.splitlines()]
     result = next(event for event in events if event["type"] == "tool_result")

@@ -98,7 +98,10 @@ def receipt_lines(result: Result) -> list[tuple[str, str, Level]]:
 
 
 def _command_row(label: str, run: CommandRun) -> tuple[str, str, Level]:
-    endings = [f"{one_line(stage.command, 30)} failed with exit {stage.exit_code}" for stage in run.failed_stages]
+    endings = []
+    for stage in run.failed_stages:
+        name = "its first part" if run.command.startswith(stage.command) else one_line(stage.command, 30)
+        endings.append(f"{name} failed with exit {stage.exit_code}")
     if run.exit_code is None:
         endings.append("did not finish")
     elif run.exit_code or not endings:

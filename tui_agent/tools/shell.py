@@ -166,7 +166,7 @@ def _summary(text: str, code: int | None, stages: Sequence[FailedStage]) -> str:
     if code:
         return f"exit {code}"
     if stages:
-        return f"exit {stages[0].exit_code} in {one_line(stages[0].command, 24)}"
+        return "a part failed"
     return count(len(text.splitlines()), "line")
 
 

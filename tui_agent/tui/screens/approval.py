@@ -89,7 +89,8 @@ class ApprovalScreen(Choice[Decision]):
         revised = action is not approval.action
         parts: list[Part] = [Plain("Changed by you." if revised else f"Asks because it {approval.reason}.", "muted")]
         if action.warning:
-            parts = [] if action.warning.rstrip(".").lower() in approval.reason.lower() else parts
+            if action.warning in approval.reason or approval.reason in action.warning:
+                parts = []
             parts.append(Plain(f"Destructive: {action.warning}", "error bold"))
         if obstacle := self._coverage.obstacle:
             if obstacle not in approval.reason:
