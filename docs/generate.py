@@ -11,7 +11,7 @@ from tui_agent import config
 from tui_agent.cli.main import cli
 from tui_agent.core import events
 from tui_agent.tui.commands import COMMANDS
-from tui_agent.tui.keys import KEYS
+from tui_agent.tui.keymap import KEYS
 
 DOCS = Path(__file__).parent
 

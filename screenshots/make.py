@@ -6,7 +6,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from tui_agent import demo
+from tui_agent.cli import demo
 from tui_agent.tui.app import AgentApp
 
 HERE = Path(__file__).parent

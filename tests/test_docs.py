@@ -11,9 +11,9 @@ import pytest
 
 from tests.support.program import COMMAND, Terminal
 from tui_agent import call
-from tui_agent.models.local import DEFAULT
-from tui_agent.store import config
-from tui_agent.tui.keys import Keymap
+from tui_agent.config.load import load
+from tui_agent.models.local.model import DEFAULT
+from tui_agent.tui.keymap import Keymap
 from tui_agent.tui.themes import load_theme
 
 PROJECT = Path(__file__).parents[1]
@@ -43,7 +43,7 @@ def test_links_lead_somewhere(page):
 def test_config_examples_load(page, root, home):
     for example in examples(page, "toml"):
         (home / "config.toml").write_text(example)
-        loaded = config.load(root, {})
+        loaded = load(root, {})
         Keymap().change(loaded.settings.keys)
         assert loaded.settings != type(loaded.settings)() and not loaded.warnings
 

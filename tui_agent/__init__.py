@@ -4,7 +4,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tui_agent.api import Agent
+    from tui_agent.agent.agent import Agent
     from tui_agent.core.approval import Approval, Decision
     from tui_agent.core.errors import AgentError, ToolError
     from tui_agent.core.events import Result
@@ -16,7 +16,7 @@ __all__ = ["Agent", "AgentError", "Approval", "Decision", "Result", "ScriptedMod
 
 # Every command imports this package first, so its names load only when they are asked for.
 _HOMES = {
-    "Agent": "api",
+    "Agent": "agent.agent",
     "AgentError": "core.errors",
     "Approval": "core.approval",
     "Decision": "core.approval",

@@ -104,6 +104,6 @@ def test_export_takes_its_format_from_the_name_and_overwrites_only_when_told(sto
 
 
 def test_the_commands_load_nothing_until_they_run():
-    code = "import sys, tui_agent.cli.sessions, tui_agent.cli.stats, tui_agent.cli.evaluate; print(*sys.modules)"
+    code = "import sys, tui_agent.cli.sessions, tui_agent.cli.sessions, tui_agent.cli.eval; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"msgspec", "asyncio", "rich", "tui_agent.core"} & set(loaded)

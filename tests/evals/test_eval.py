@@ -15,8 +15,8 @@ from tests.reports.commands import data, run
 from tests.reports.sample import bug_fix
 from tests.support.server import error
 from tui_agent import AgentError, call
-from tui_agent.config import SandboxSettings
-from tui_agent.workspace.sandbox import Sandbox
+from tui_agent.config.settings import SandboxSettings
+from tui_agent.shell.sandbox.sandbox import Sandbox
 
 PROJECT = Path(__file__).parents[2]
 DOCS = (PROJECT / "docs/evals.md").read_text()

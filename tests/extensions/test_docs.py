@@ -14,15 +14,15 @@ import pytest
 from tests.extensions.support import MCP_SERVER, run, write
 from tests.support.server import Raw
 from tests.support.shell import Bench
-from tui_agent.config import Settings
-from tui_agent.core.hooks import HookResult, ToolUse
-from tui_agent.extensions.commands import load_commands
+from tui_agent.config.hook_matching import ALIASES
+from tui_agent.config.settings import Settings
+from tui_agent.core.approval import HookResult, ToolUse
+from tui_agent.extensions.custom_tools import load_tools
 from tui_agent.extensions.hooks import CommandHooks
 from tui_agent.extensions.instructions import load_instructions
 from tui_agent.extensions.mcp import McpServers
+from tui_agent.extensions.prompt_templates import load_commands
 from tui_agent.extensions.skills import load_skills, skill_tool
-from tui_agent.extensions.tools import load_tools
-from tui_agent.store.hook_matching import ALIASES
 from tui_agent.tools.write_file import write_file
 
 PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text()

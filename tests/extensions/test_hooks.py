@@ -8,12 +8,11 @@ from tests.extensions.support import write
 from tests.support import program
 from tests.support.shell import Bench
 from tui_agent import call
-from tui_agent.config import Hook, HookCommand
+from tui_agent.config.hook_matching import BUILT_IN
+from tui_agent.config.settings import Hook, HookCommand
 from tui_agent.core.action import Action
-from tui_agent.core.approval import Decision
-from tui_agent.core.hooks import HookResult, ToolUse
+from tui_agent.core.approval import Decision, HookResult, ToolUse
 from tui_agent.extensions.hooks import FEEDBACK_LIMIT, CommandHooks
-from tui_agent.store.hook_matching import BUILT_IN
 
 
 def use(tool="shell", **arguments):

@@ -46,7 +46,7 @@ class Launcher:
 
 def serve():
     import tui_agent
-    from tui_agent.core import requests
+    from tui_agent.core.loop import requests
     from tui_agent.workspace.files import decode
 
     ours = [module.name for module in pkgutil.walk_packages(tui_agent.__path__, "tui_agent.")]

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.shell import git, repository, unavailable, write
 from tui_agent import call
-from tui_agent.core.policy import MODES
+from tui_agent.core.policy.policy import MODES
 
 PRIVATE = "canary-7f3a"
 DENY = ["read_file(private/**)", "read_file(café.txt)", "edit_file(frozen.txt)"]

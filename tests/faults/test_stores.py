@@ -10,8 +10,8 @@ from tests.support import program
 from tests.support.shell import unavailable
 from tui_agent import call
 from tui_agent.core.events import Noticed
-from tui_agent.store import blobs
-from tui_agent.store.blobs import Blobs
+from tui_agent.undo import blobs
+from tui_agent.undo.blobs import Blobs
 
 
 def edit(old, new):

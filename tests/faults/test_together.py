@@ -8,10 +8,10 @@ from tests.faults.trial import assert_no_crash
 from tests.support.program import COMMAND
 from tui_agent import call
 from tui_agent.core.changes import Footprint
+from tui_agent.memory.memories import Memories
 from tui_agent.store import conversations
-from tui_agent.store.memory import Memories
-from tui_agent.workspace import overlap
-from tui_agent.workspace.checkpoints import Checkpointer
+from tui_agent.undo import overlap
+from tui_agent.undo.checkpoints import Checkpointer
 
 RUNS = range(8)
 

@@ -3,12 +3,12 @@ import contextlib
 import pytest
 
 from tests.support.server import Raw, Server, document, error
+from tui_agent.config.keys import save_key
+from tui_agent.config.load import load, save_settings
 from tui_agent.core.errors import AgentError
 from tui_agent.models import discovery
 from tui_agent.models.connect import connect
 from tui_agent.models.discovery import Offer, discover, models_of, offer_for
-from tui_agent.store.config import load, save
-from tui_agent.store.keys import save_key
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +49,7 @@ async def test_a_found_model_can_be_saved_and_connected(root, server, monkeypatc
     server.pages["/v1/models"] = listing("openai/gpt-oss", "text-embedding", owner="vllm")
     [offer] = await discover(load(root, {}))
     [name] = await models_of(load(root, {}), offer)
-    save(model=name)
+    save_settings(model=name)
     endpoint = connect(load(root, {})).endpoint
     assert (endpoint.model, endpoint.base_url) == ("openai/gpt-oss", server.url)
 

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from tui_agent.config.load import load
 from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Request, UserMessage
 from tui_agent.models.connect import connect
-from tui_agent.store.config import load
 
 REQUEST = Request("Be brief.", [UserMessage("Say hello.")])
 

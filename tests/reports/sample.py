@@ -3,11 +3,11 @@
 import json
 import time
 
-from tui_agent.conversation import Conversation
+from tui_agent.agent.conversation import Conversation
 from tui_agent.core import events as ev
 from tui_agent.core.changes import Changes, FileChange, FileState
+from tui_agent.core.log.receipt import receipt
 from tui_agent.core.model import Call, Reply, ToolSpec, Usage
-from tui_agent.core.receipt import receipt
 from tui_agent.workspace.diffs import unified
 
 USAGE = Usage(1000, 100, 400, 0.01)

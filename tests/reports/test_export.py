@@ -8,10 +8,11 @@ from markdown_it import MarkdownIt
 
 from tests.reports.sample import Story, bug_fix
 from tui_agent.core import events as ev
+from tui_agent.core.log.transcript import Transcript
 from tui_agent.core.text import visible
-from tui_agent.core.transcript import Transcript
 from tui_agent.reports import plain
-from tui_agent.reports.export import to_html, to_markdown
+from tui_agent.reports.markdown import to_markdown
+from tui_agent.reports.page import to_html
 
 PIECES = [
     *("<script>", "</pre>", "<img src=x>", "<!--", "![a](x.png)", "![a]", "[a]: x.png", "[a](javascript:b)", "<a:b>"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.reports.commands import data, run
 from tests.reports.sample import Story, bug_fix
 from tui_agent import Agent, ScriptedModel, call
-from tui_agent.conversation import Conversation
+from tui_agent.agent.conversation import Conversation
 from tui_agent.core import events as ev
 from tui_agent.core.model import Usage
 from tui_agent.reports.runs import read_runs

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tui_agent import AgentError, call
-from tui_agent.conversation import Conversation
+from tui_agent.agent.conversation import Conversation
 from tui_agent.core import events as ev
 from tui_agent.store import conversations
 from tui_agent.store.conversations import InUse

@@ -5,14 +5,14 @@ import subprocess
 
 import pytest
 
-from tui_agent.config import SandboxSettings
+from tui_agent.config.load import load
+from tui_agent.config.settings import SandboxSettings
 from tui_agent.core.action import Job
-from tui_agent.core.policy import Policy
-from tui_agent.store.config import load
+from tui_agent.core.policy.policy import Policy
+from tui_agent.shell.sandbox.sandbox import Sandbox
 from tui_agent.tools.shell import Shell, shell
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import unattended
-from tui_agent.workspace.sandbox import Sandbox
 
 
 async def restorable(paths):

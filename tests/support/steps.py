@@ -5,11 +5,11 @@ import stat
 import subprocess
 
 from tui_agent.core.events import Called, Judged, Prompted, Replied, Requested, Returned
-from tui_agent.core.log import Log
+from tui_agent.core.log.log import Log
 from tui_agent.core.model import Call, Reply
-from tui_agent.undo import Undo
-from tui_agent.workspace.checkpoints import Checkpointer
-from tui_agent.workspace.commands.judge import Judgement
+from tui_agent.shell.analysis.judge import Judgement
+from tui_agent.undo.checkpoints import Checkpointer
+from tui_agent.undo.undo import Undo
 from tui_agent.workspace.paths import Workspace
 
 

@@ -7,11 +7,11 @@ import msgspec
 import pytest
 
 from tests.support.server import Raw, chunk, sse
-from tui_agent.config import Settings
+from tui_agent.config.settings import Settings
 from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Call, Exchange, Reply, Request, ToolSpec, UserMessage
-from tui_agent.models.endpoint import Endpoint
-from tui_agent.models.server import ServerModel
+from tui_agent.models.server.model import ServerModel
+from tui_agent.models.wire.dialects import Endpoint
 
 RECORDINGS = Path(__file__).parent / "real_server/recordings"
 LS = ToolSpec("ls", "List a folder.", {"type": "object", "properties": {"path": {"type": "string"}}})

@@ -3,7 +3,7 @@ import pytest
 
 from tui_agent.core.action import Job, Risk
 from tui_agent.core.errors import ToolError
-from tui_agent.store.memory import Memories
+from tui_agent.memory.memories import Memories
 from tui_agent.tools.memory import memory
 
 

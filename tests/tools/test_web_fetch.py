@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support.server import Raw, Server
 from tui_agent.core.action import Job, Risk
 from tui_agent.core.errors import ToolError
-from tui_agent.core.rules import Rules
+from tui_agent.core.policy.rules import Rules
 from tui_agent.tools.web_fetch import PART, web_fetch
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tui_agent import call, demo
-from tui_agent.core import labels
+from tui_agent import call
+from tui_agent.cli import demo
+from tui_agent.core.log.transcript import Step
 from tui_agent.core.model import Reply, Usage
-from tui_agent.core.steps import Step
+from tui_agent.reports import labels
 from tui_agent.tui.widgets import timeline
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")

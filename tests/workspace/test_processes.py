@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from tui_agent.store.config import load
+from tui_agent.config.load import load
 from tui_agent.workspace.processes import Exit, run_process, unattended
 
 LEAVES_SESSION = f"{sys.executable} -Sc 'import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(60)'"

@@ -11,22 +11,22 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from tui_agent.config.keys import saved_servers
+from tui_agent.config.load import Config, config_path, load
 from tui_agent.core.errors import AgentError, ModelError, describe
 from tui_agent.core.model import Channel, Reply, Request, ToolSpec, UserMessage
 from tui_agent.core.text import count, one_line, visible
+from tui_agent.memory.memories import Memories
 from tui_agent.models.connect import connect
-from tui_agent.models.faults import shown_url
-from tui_agent.models.late import LateModel
-from tui_agent.models.server import ServerModel
+from tui_agent.models.server.late import LateModel
+from tui_agent.models.server.model import ServerModel
+from tui_agent.models.wire.errors import shown_url
+from tui_agent.shell.sandbox.sandbox import Sandbox
 from tui_agent.store import conversations
-from tui_agent.store.blobs import Blobs
-from tui_agent.store.config import Config, config_path, load
 from tui_agent.store.folders import folder, private
-from tui_agent.store.keys import saved_servers
-from tui_agent.store.memory import Memories
-from tui_agent.store.rules import SavedRules
+from tui_agent.store.saved_rules import SavedRules
+from tui_agent.undo.blobs import Blobs
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.sandbox import Sandbox
 
 Verdict = Literal["ok", "warn", "fail"]
 

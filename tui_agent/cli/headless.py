@@ -11,7 +11,7 @@ import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
-from tui_agent.api import LONGEST_MESSAGE, Agent
+from tui_agent.agent.agent import LONGEST_MESSAGE, Agent
 from tui_agent.cli.options import Options
 from tui_agent.cli.progress import Progress, say
 from tui_agent.core.errors import AgentError, describe

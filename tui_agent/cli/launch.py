@@ -29,7 +29,7 @@ def launch_demo() -> int:
     """Run the tour in a temporary folder, which also stands in for the user's config and data."""
     from tempfile import TemporaryDirectory
 
-    from tui_agent import demo
+    from tui_agent.cli import demo
 
     with TemporaryDirectory(prefix="tui-agent-demo-") as folder:
         os.environ["TUI_AGENT_HOME"] = f"{folder}/home"

@@ -8,10 +8,9 @@ from typer import Argument, Context, Exit, Option
 from typer.core import TyperGroup
 
 from tui_agent import __version__
-from tui_agent.cli.evaluate import evaluate
+from tui_agent.cli.eval import evaluate
 from tui_agent.cli.options import BaseUrl, Folder, Model, Options, Trust, Yes, with_options
-from tui_agent.cli.sessions import export, sessions, show
-from tui_agent.cli.stats import stats
+from tui_agent.cli.sessions import export, sessions, show, stats
 from tui_agent.startup import settle
 
 

@@ -33,7 +33,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 def _rules(texts: list[str] | None) -> list[str] | None:
     from tui_agent.core.errors import AgentError
-    from tui_agent.core.rules import Rule
+    from tui_agent.core.policy.rules import Rule
 
     try:
         return [str(Rule.parse(text)) for text in texts] if texts else None

@@ -5,10 +5,10 @@ import sys
 from contextlib import suppress
 
 from tui_agent.core import events as ev
-from tui_agent.core.labels import GLYPHS, TONES, outcome, receipt_lines, spending, verb
-from tui_agent.core.log import Log
-from tui_agent.core.steps import ModelStep, ToolStep
+from tui_agent.core.log.log import Log
+from tui_agent.core.log.transcript import ModelStep, ToolStep
 from tui_agent.core.text import duration, one_line, visible
+from tui_agent.reports.labels import GLYPHS, TONES, outcome, receipt_lines, spending, verb
 
 _SGR = {"success": 32, "error": 31, "warning": 33, "muted": 2}
 

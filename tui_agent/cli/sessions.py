@@ -1,4 +1,4 @@
-"""`tui-agent sessions`, `show` and `export`."""
+"""The commands that read saved conversations: `sessions`, `show`, `export` and `stats`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -68,7 +68,7 @@ def show(
     workspace: Folder = Path(),
 ) -> None:
     """Print a conversation with its numbered steps."""
-    from tui_agent.core.transcript import Transcript
+    from tui_agent.core.log.transcript import Transcript
     from tui_agent.reports import plain
 
     if step is not None and request is not None:
@@ -93,8 +93,9 @@ def export(
 
     from tui_agent.cli.progress import say
     from tui_agent.core.errors import AgentError
-    from tui_agent.core.transcript import Transcript
-    from tui_agent.reports.export import to_html, to_markdown
+    from tui_agent.core.log.transcript import Transcript
+    from tui_agent.reports.markdown import to_markdown
+    from tui_agent.reports.page import to_html
     from tui_agent.workspace.files import write_bytes
 
     if not (chosen := form or (_FORMATS.get(output.suffix.lower()) if output else "md")):
@@ -119,3 +120,31 @@ def _events(name: str, workspace: Path) -> "list[Event]":
     if damage:
         say(damage, "warning")
     return events
+
+
+def stats(
+    days: Annotated[int, Option(min=1, max=36_500, metavar="N", help="How many days, today included.")] = 30,
+    everywhere: Annotated[bool, Option("--all", help="Count the runs of every folder.")] = False,
+    as_json: AsJson = False,
+    workspace: Annotated[Path | None, Option("-C", metavar="DIR", help="Look at this folder, not the current.")] = None,
+) -> None:
+    """Sum up runs, failures, time, tokens and cost by day, model and tool."""
+    from datetime import date, datetime, time, timedelta
+
+    from tui_agent.cli.progress import say
+    from tui_agent.core.text import count
+    from tui_agent.reports import terminal
+    from tui_agent.reports.runs import read_runs
+    from tui_agent.reports.stats import render, summarise
+
+    since = datetime.combine(date.today() - timedelta(days - 1), time()).timestamp()
+    runs, damaged = read_runs(None if everywhere else (workspace or Path()).resolve(), since)
+    if damaged:
+        say(f"Skipped what could not be read in {count(len(damaged), 'file')} (first: {damaged[0]}).", "warning")
+    scope = f"in {'any' if everywhere else 'this'} folder in the last {count(days, 'day')}"
+    if as_json:
+        print(terminal.as_json(summarise(runs)))
+    elif runs:
+        typer.echo(render(summarise(runs), scope))
+    else:
+        say(f"No runs {scope}. {'--days looks' if everywhere else '--all and --days look'} further.")

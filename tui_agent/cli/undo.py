@@ -9,15 +9,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tui_agent.agent.conversation import Conversation
 from tui_agent.cli.progress import say
-from tui_agent.conversation import Conversation
 from tui_agent.core.errors import AgentError
-from tui_agent.core.labels import OVERLAPPED, UNEXPLAINED
-from tui_agent.core.log import Log
+from tui_agent.core.log.log import Log
 from tui_agent.core.text import count, visible
+from tui_agent.reports.labels import OVERLAPPED, UNEXPLAINED
 from tui_agent.store import conversations
-from tui_agent.undo import Restore, Undo
-from tui_agent.workspace.checkpoints import Checkpointer
+from tui_agent.undo.checkpoints import Checkpointer
+from tui_agent.undo.undo import Restore, Undo
 from tui_agent.workspace.paths import Workspace
 
 SEARCHED = 50

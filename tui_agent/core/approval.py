@@ -1,4 +1,4 @@
-"""Questions for the human, and their answers."""
+"""Who has a say in a call besides the policy: the user, and their hooks."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -40,3 +40,39 @@ class Approver(Protocol):
 
     async def ask(self, question: str, choices: Sequence[str]) -> str | None:
         """The user's answer, or None if they give none."""
+
+
+class ToolUse(Struct, frozen=True):
+    """A tool call as hooks see it. `id` is the same before and after the call, and unique in its conversation."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    action: Action
+
+
+class HookResult(Struct, frozen=True):
+    """Why a call must not run, if so, and what the model is to read with its result."""
+
+    objection: str = ""
+    context: str = ""
+
+
+class Hooks:
+    """Hooks that do nothing. What they return is words for the model, or "" to let things go on."""
+
+    async def before_tool(self, use: ToolUse) -> HookResult:
+        """Whether the call may run."""
+        return HookResult()
+
+    async def after_tool(self, use: ToolUse, result: str) -> str:
+        """What to add to the call's result."""
+        return ""
+
+    async def before_stop(self, answer: str, again: bool) -> str:
+        """Why the turn must go on. `again` says that a hook has already kept this turn going."""
+        return ""
+
+    def watches(self, name: str) -> bool:
+        """Whether `after_tool` runs anything for this tool, and so may change files."""
+        return False

@@ -9,7 +9,7 @@ import msgspec
 
 from tui_agent.core.model import Usage
 from tui_agent.core.text import count, duration, money, one_line, short_number
-from tui_agent.evals.runner import Attempt
+from tui_agent.evals.evaluation import Attempt
 from tui_agent.reports.terminal import bold, table
 
 Score = dict[str, Any]

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from tui_agent.config.sources import suggestion
 from tui_agent.core.errors import AgentError
-from tui_agent.store.layers import suggestion
 from tui_agent.workspace.files import read_text
 
 SHIPPED = Path(__file__).with_name("shipped")

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
+from tui_agent.config.hook_matching import ALIASES
+from tui_agent.core.approval import ToolUse
 from tui_agent.core.errors import AgentError
-from tui_agent.core.hooks import ToolUse
-from tui_agent.core.rules import READERS, WRITERS
-from tui_agent.store.hook_matching import ALIASES
+from tui_agent.core.policy.rules import READERS, WRITERS
 from tui_agent.workspace.paths import Workspace
 
 _THEIR_NAMES = {

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from tui_agent.config import Hook, HookCommand
+from tui_agent.config.hook_matching import ALIASES, Condition, Matcher
+from tui_agent.config.settings import Hook, HookCommand
+from tui_agent.core.approval import HookResult, Hooks, ToolUse
 from tui_agent.core.errors import AgentError
-from tui_agent.core.hooks import HookResult, Hooks, ToolUse
 from tui_agent.core.text import clip, one_line
 from tui_agent.extensions.documents import Report
 from tui_agent.extensions.hook_input import tool_arguments, tool_input
-from tui_agent.store.hook_matching import ALIASES, Condition, Matcher
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import run_process
 

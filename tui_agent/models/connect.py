@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from tui_agent.config import OWN_KEY
+from tui_agent.config.load import Config
+from tui_agent.config.providers import LOCAL, PROVIDERS, Provider, hosted_at, is_url, provider_of, split_url
+from tui_agent.config.settings import OWN_KEY
+from tui_agent.config.sources import suggestion
 from tui_agent.core.errors import AgentError
-from tui_agent.models.endpoint import Endpoint
-from tui_agent.models.late import FirstListed, LateModel
-from tui_agent.models.providers import LOCAL, PROVIDERS, Provider, hosted_at, is_url, provider_of, split_url
-from tui_agent.models.server import ServerModel
-from tui_agent.store.config import Config
-from tui_agent.store.layers import suggestion
+from tui_agent.models.server.late import FirstListed, LateModel
+from tui_agent.models.server.model import ServerModel
+from tui_agent.models.wire.dialects import Endpoint
 
 Confirm = Callable[[str], Awaitable[bool]]
 
@@ -24,7 +24,7 @@ def connect(config: Config, name: str = "", confirm: Confirm | None = None) -> S
     """The model called `name`, or the main one. `confirm` is asked before the built-in model downloads anything."""
     name = full_name(config, name)
     if provider_of(name, config.providers) == LOCAL and not split_url(name)[1]:
-        from tui_agent.models.local import LocalModel
+        from tui_agent.models.local.model import LocalModel
 
         return LocalModel(name, config, confirm)
     endpoint = endpoint_of(config, name)

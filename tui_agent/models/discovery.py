@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from tui_agent.config.load import Config
+from tui_agent.config.providers import PROVIDERS, azure_url, hosted_at, is_url, loopback_url, server_id
 from tui_agent.core.errors import ModelError
 from tui_agent.core.text import count, one_line
 from tui_agent.models.connect import endpoint_of, with_keys
-from tui_agent.models.faults import Refusal
-from tui_agent.models.late import chat_models
-from tui_agent.models.providers import PROVIDERS, azure_url, hosted_at, is_url, loopback_url, server_id
-from tui_agent.models.server import ServerModel
-from tui_agent.store.config import Config
+from tui_agent.models.server.late import chat_models
+from tui_agent.models.server.model import ServerModel
+from tui_agent.models.wire.errors import Refusal
 
 PORTS_VARIABLE = "TUI_AGENT_PROBE_PORTS"
 PROBE_SECONDS = 1.0

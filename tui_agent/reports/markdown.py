@@ -4,8 +4,7 @@ import re
 
 from markdown_it import MarkdownIt
 
-from tui_agent.core.steps import ToolStep
-from tui_agent.core.transcript import Transcript
+from tui_agent.core.log.transcript import ToolStep, Transcript
 from tui_agent.reports import outline
 from tui_agent.reports.outline import Item, Part, Row
 

@@ -7,10 +7,9 @@ from typing import Literal
 from msgspec import Struct
 
 from tui_agent.core import events as ev
-from tui_agent.core.labels import GLYPHS, outcome, receipt_lines, spending, verb
-from tui_agent.core.steps import ModelStep, ToolStep
+from tui_agent.core.log.transcript import Entry, ModelStep, ToolStep, Transcript
 from tui_agent.core.text import count, duration, one_line, visible
-from tui_agent.core.transcript import Entry, Transcript
+from tui_agent.reports.labels import GLYPHS, outcome, receipt_lines, spending, verb
 from tui_agent.reports.terminal import moment
 
 

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from tui_agent.core.labels import TONES
-from tui_agent.core.steps import ToolStep
+from tui_agent.core.log.transcript import ToolStep, Transcript
 from tui_agent.core.text import visible
-from tui_agent.core.transcript import Transcript
 from tui_agent.reports import outline
+from tui_agent.reports.labels import TONES
 from tui_agent.reports.outline import Item, Part, Row
 from tui_agent.reports.tables import keep_cells
 

@@ -4,12 +4,11 @@ from textwrap import indent
 
 import msgspec
 
-from tui_agent.core.context import request_at
 from tui_agent.core.errors import AgentError
 from tui_agent.core.events import Event
-from tui_agent.core.steps import ModelStep, ToolStep
+from tui_agent.core.log.context import request_at
+from tui_agent.core.log.transcript import ModelStep, ToolStep, Transcript
 from tui_agent.core.text import count
-from tui_agent.core.transcript import Transcript
 from tui_agent.reports import outline
 from tui_agent.reports.outline import Item, Part, Row
 from tui_agent.reports.terminal import as_json, bold

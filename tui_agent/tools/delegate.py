@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from tui_agent.core import prompts
 from tui_agent.core.action import Action, Job, Output
 from tui_agent.core.events import Prompted
-from tui_agent.core.loop import Loop
-from tui_agent.core.runtime import Runtime
-from tui_agent.core.steps import Step
+from tui_agent.core.log.transcript import Step
+from tui_agent.core.loop.loop import Loop
+from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.text import count, one_line
 from tui_agent.core.tool import Tool, tool
 

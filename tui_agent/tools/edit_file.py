@@ -8,9 +8,9 @@ from tui_agent.core.action import Action
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip, count
 from tui_agent.core.tool import tool
+from tui_agent.tools._reading import not_found, plain_marks
+from tui_agent.tools._writing import Original, write_action
 from tui_agent.tools.read_file import numbered
-from tui_agent.tools.reading import not_found, plain_marks
-from tui_agent.tools.writing import Original, write_action
 from tui_agent.workspace.files import EDIT_LIMIT
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.splice import splice

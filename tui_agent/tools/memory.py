@@ -8,7 +8,7 @@ from tui_agent.core.action import Action, Job, Need, Output, Risk
 from tui_agent.core.errors import AgentError, ToolError
 from tui_agent.core.text import count, one_line
 from tui_agent.core.tool import tool
-from tui_agent.store.memory import Memories, Scope, checked
+from tui_agent.memory.memories import Memories, Scope, checked
 
 SEARCH_TOKENS = 1_000
 

@@ -2,7 +2,7 @@
 
 from tui_agent.core.action import Action, Job, Output
 from tui_agent.core.events import Planned
-from tui_agent.core.log import Log
+from tui_agent.core.log.log import Log
 from tui_agent.core.text import one_line
 from tui_agent.core.tool import tool
 

@@ -11,7 +11,7 @@ from tui_agent.core.action import Action, Need, Output, Sight
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT, count
 from tui_agent.core.tool import tool
-from tui_agent.tools.reading import read_action
+from tui_agent.tools._reading import read_action
 from tui_agent.workspace.files import BOM, TextFile, digest, open_regular, read_sample, shown
 from tui_agent.workspace.paths import Workspace
 

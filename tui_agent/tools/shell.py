@@ -14,11 +14,11 @@ from tui_agent.core.action import Action, Confinement, FailedStage, Job, Output,
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT, count, one_line, some
 from tui_agent.core.tool import tool
-from tui_agent.workspace.capture import Capture
-from tui_agent.workspace.commands.assess import Restorable, assess
+from tui_agent.shell.analysis.assess import Restorable, assess
+from tui_agent.shell.capture import Capture
+from tui_agent.shell.sandbox.sandbox import Command, Confined, Sandbox
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import run_process
-from tui_agent.workspace.sandbox import Command, Confined, Sandbox
 
 MAX_COMMAND = 100_000  # bytes; Linux takes at most 128 KiB in one argument
 MAX_TIMEOUT = 3_600
@@ -106,7 +106,7 @@ async def _execute(
     where: Confinement | Literal["rehearsal"],
     on_unexplained: Callable[[list[Path]], None] = lambda paths: None,
 ) -> Rehearsal:
-    from tui_agent.workspace.commands.stages import StageWatcher  # loads tree-sitter
+    from tui_agent.shell.stages import StageWatcher
 
     capture = Capture(job.stream)
     with await asyncio.to_thread(StageWatcher, command) as watcher:

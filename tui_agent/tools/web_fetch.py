@@ -10,7 +10,7 @@ from msgspec import Meta
 from tui_agent import __version__
 from tui_agent.core.action import Action, Job, Need, Output, Risk
 from tui_agent.core.errors import ToolError
-from tui_agent.core.rules import literal
+from tui_agent.core.policy.rules import literal
 from tui_agent.core.text import count, one_line
 from tui_agent.core.tool import tool
 from tui_agent.workspace.files import BOM, encoding_of

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tui_agent.core.action import Action
 from tui_agent.core.errors import ToolError
 from tui_agent.core.tool import tool
-from tui_agent.tools.writing import Original, write_action
+from tui_agent.tools._writing import Original, write_action
 from tui_agent.workspace.files import digest
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.splice import splice

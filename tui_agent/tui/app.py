@@ -19,13 +19,13 @@ from textual.screen import Screen
 from tui_agent.core.errors import AgentError, describe
 from tui_agent.core.text import visible
 from tui_agent.store.folders import folder
-from tui_agent.tui.keys import Keymap
+from tui_agent.tui.keymap import Keymap
 from tui_agent.tui.pauses import shorten_pauses
 from tui_agent.tui.screens.main import MainScreen
 from tui_agent.tui.themes import load_theme, theme_names
 
 if TYPE_CHECKING:
-    from tui_agent.api import Agent
+    from tui_agent.agent.agent import Agent
     from tui_agent.tui.commands import Command
 
 T = TypeVar("T")

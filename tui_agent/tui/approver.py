@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tui_agent.core.approval import Approval, Decision
-from tui_agent.core.labels import verb
+from tui_agent.reports.labels import verb
 from tui_agent.tui.screens.approval import ApprovalScreen
 from tui_agent.tui.screens.dialog import GUARD, Dialog, Picker
 from tui_agent.tui.widgets.document import Plain, Prose

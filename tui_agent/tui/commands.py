@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from tui_agent.tui.flows import context, conversations, lists, session, setup, takeback, turns
+from tui_agent.tui.flows import context, conversations, lists, session, setup, turns, undo
 
 if TYPE_CHECKING:
     from tui_agent.tui.app import AgentApp
@@ -22,10 +22,10 @@ COMMANDS = {
     "model": Command("Switch model, or set one up", setup.choose_model),
     "mode": Command("Choose what runs unasked: plan, ask, edits or auto", session.choose_mode, anytime=True),
     "plan": Command("Plan a task before anything changes", turns.plan),
-    "diff": Command("Show the changes so far", takeback.show_diff, anytime=True),
-    "undo": Command("Take back the last turn's file changes, or step N's", takeback.undo),
-    "redo": Command("Return what was last taken back", takeback.redo),
-    "rewind": Command("Go back to an earlier message: chat, files or both", takeback.rewind),
+    "diff": Command("Show the changes so far", undo.show_diff, anytime=True),
+    "undo": Command("Take back the last turn's file changes, or step N's", undo.undo),
+    "redo": Command("Return what was last taken back", undo.redo),
+    "rewind": Command("Go back to an earlier message: chat, files or both", undo.rewind),
     "review": Command("Have a sub-agent review the changes so far", turns.review),
     "context": Command("Show what fills the model's window", context.show_context, anytime=True),
     "compact": Command("Summarise the conversation; say what to focus on", context.compact),

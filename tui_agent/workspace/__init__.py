@@ -1,1 +1,1 @@
-"""The user's files and processes: paths, text, commands, the sandbox and checkpoints."""
+"""The user's files and programs: paths, text, diffs, search and child processes."""

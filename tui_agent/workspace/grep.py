@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from tui_agent.core.errors import ToolError
 from tui_agent.workspace.files import EDIT_LIMIT, FileError, TextFile, read_sample
-from tui_agent.workspace.workers import worker
+from tui_agent.workspace.processes import worker
 
 WIDTH = 200
 """The most characters shown of a matching line."""

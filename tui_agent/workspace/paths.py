@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tui_agent.core.action import Access, Need, Risk
 from tui_agent.core.errors import ToolError
-from tui_agent.core.rules import Rules, literal_path
+from tui_agent.core.policy.rules import Rules, literal_path
 from tui_agent.store.folders import folder
 
 PROTECTED = (".git", ".tui-agent", ".mcp.json")

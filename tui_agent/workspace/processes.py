@@ -5,12 +5,15 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from asyncio.subprocess import PIPE, Process
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from msgspec import Struct
+
+from tui_agent.core.shield import see_through
 
 Sink = Callable[[bytes], None]
 
@@ -183,3 +186,18 @@ class _Family:
             with suppress(psutil.Error):
                 process.send_signal(number)
         return len(living)
+
+
+@asynccontextmanager
+async def worker(*command: str, **options: Any) -> AsyncIterator[Process]:
+    """A process with its output piped, which is gone when the block ends."""
+    # asyncio's own kill, also that of a cancelled start, may reap the process, and it then prints a warning.
+    started: list[Process] = []
+    try:
+        starting = asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=PIPE, **options)
+        yield await see_through(starting, started.append)
+    finally:
+        if started and started[0].returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(started[0].pid, signal.SIGKILL)
+            await see_through(started[0].communicate())

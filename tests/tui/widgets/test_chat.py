@@ -8,8 +8,8 @@ import pytest
 from tests.support.views import drag, screen, showing
 from tui_agent.core import events as ev
 from tui_agent.core.changes import Changes
+from tui_agent.core.log.transcript import Transcript
 from tui_agent.core.model import Call, Reply
-from tui_agent.core.transcript import Transcript
 from tui_agent.tui.render import markdown
 from tui_agent.tui.themes import load_theme
 from tui_agent.tui.widgets import chat as chat_module

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.views import drag, rows, screen, showing, styled
-from tui_agent.tui.render import code, runs
+from tui_agent.tui.render import code, lazy_lines
+from tui_agent.tui.render.lazy_lines import made
 from tui_agent.tui.render.lines import cells, plain
-from tui_agent.tui.render.runs import made
 from tui_agent.tui.widgets.document import Code, Diff, Document, Heading, Plain, Prose, part_runs
 from tui_agent.workspace.diffs import line_counts, unified
 
@@ -60,8 +60,8 @@ TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- x\n", "++ y\n", "@@ -1
 @given(st.lists(st.tuples(st.none() | TEXTS, TEXTS), max_size=4), st.integers(1, 40))
 def test_each_line_of_a_diff_has_its_own_file_and_number_however_the_text_is_cut(files, piece):
     text = "".join(unified(before, after, str(name)) for name, (before, after) in enumerate(files))
-    with patch.object(runs, "PIECE", piece):
-        lines = runs.Lines(part_runs([Diff(text)]))
+    with patch.object(lazy_lines, "PIECE", piece):
+        lines = lazy_lines.Lines(part_runs([Diff(text)]))
         assert not lines.read(60) and rows(lines[:]) == rows(made(part_runs([Diff(text)])))
     assert rows(lines[:]) == rows(part_lines([Diff(text)])) and len(lines.anchors) == text.count("\n@@")
     changed = [0, 0]

@@ -3,7 +3,7 @@ import asyncio
 from textual import events
 
 from tests.support.views import showing
-from tui_agent.tui.keys import Keymap
+from tui_agent.tui.keymap import Keymap
 from tui_agent.tui.widgets.editor import Editor
 
 

@@ -19,7 +19,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.waiting import see_through
+from tui_agent.core.shield import see_through
 from tui_agent.extensions.mcp.config import ServerConfig
 
 MESSAGE_LIMIT = 32_000_000

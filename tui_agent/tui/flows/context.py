@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from tui_agent.core.context import calls_of, shown_result
 from tui_agent.core.events import Compacted, Prompted
-from tui_agent.core.labels import verb
+from tui_agent.core.log.context import calls_of, shown_result
 from tui_agent.core.text import estimate_tokens, one_line, short_number
+from tui_agent.reports.labels import verb
 from tui_agent.tui.app import AgentApp
 from tui_agent.tui.screens.dialog import Dialog
 from tui_agent.tui.widgets.document import Heading, Pairs, Part, Plain

@@ -5,7 +5,7 @@ import time
 
 from tui_agent.core.errors import AgentError
 from tui_agent.core.events import Renamed, Result
-from tui_agent.core.steps import ModelStep
+from tui_agent.core.log.transcript import ModelStep
 from tui_agent.store.conversations import InUse, listings
 from tui_agent.tui.app import AgentApp
 from tui_agent.tui.screens.dialog import Dialog, Form, Picker
@@ -61,7 +61,8 @@ async def rename(app: AgentApp, title: str) -> None:
 
 
 async def export(app: AgentApp, name: str) -> None:
-    from tui_agent.reports.export import to_html, to_markdown
+    from tui_agent.reports.markdown import to_markdown
+    from tui_agent.reports.page import to_html
 
     agent = app.agent
     path = agent.workspace.resolve(name or f"conversation-{agent.conversation.id}.md")

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from tui_agent.api import Agent
+from tui_agent.agent.agent import Agent
+from tui_agent.config import trust
+from tui_agent.config.load import load
 from tui_agent.core.errors import AgentError
 from tui_agent.core.events import Result
-from tui_agent.extensions.commands import load_commands
+from tui_agent.extensions.prompt_templates import load_commands
 from tui_agent.models.connect import NoModel
 from tui_agent.startup import settle
-from tui_agent.store import config, trust
 from tui_agent.store.conversations import InUse
 from tui_agent.tui.app import AgentApp
 from tui_agent.tui.approver import AppApprover
@@ -89,7 +90,7 @@ async def settle_in(app: AgentApp) -> None:
 async def _ask_for_trust(app: AgentApp) -> None:
     """A folder that changes while the question is open is asked about again."""
     title, keys = "Trust this folder?", {"y": "trust it", "n": "go on without them"}
-    while (found := await asyncio.to_thread(config.load, app.root, {}, app.options.get("trust", False))).untrusted:
+    while (found := await asyncio.to_thread(load, app.root, {}, app.options.get("trust", False))).untrusted:
         parts = [Plain(f"{app.root} has settings of its own. Trusted, this folder:")]
         parts += [Plain(f"• {line}", "warning") for line in found.untrusted]
         if await app.dialog(Dialog(title, parts, keys, "warning", GUARD)) != "y":

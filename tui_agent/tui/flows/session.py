@@ -2,11 +2,11 @@
 
 import asyncio
 
+from tui_agent.config.load import save_settings
 from tui_agent.core.errors import AgentError
-from tui_agent.core.policy import MODES
-from tui_agent.store import config
+from tui_agent.core.policy.policy import MODES
 from tui_agent.tui.app import AgentApp
-from tui_agent.tui.keys import KEYS
+from tui_agent.tui.keymap import KEYS
 from tui_agent.tui.screens.dialog import Dialog, Picker
 from tui_agent.tui.themes import theme_names
 from tui_agent.tui.widgets.document import Heading, Pairs, Part
@@ -65,7 +65,7 @@ async def choose_theme(app: AgentApp, name: str) -> None:
             return
         name = picked
     app.use_theme(name)
-    await asyncio.to_thread(config.save, theme=name)
+    await asyncio.to_thread(save_settings, theme=name)
 
 
 async def leave(app: AgentApp, _: str) -> None:

@@ -3,10 +3,11 @@
 import asyncio
 from urllib.parse import urlsplit
 
+from tui_agent.config import keys
+from tui_agent.config.load import save_settings
 from tui_agent.core.errors import AgentError
-from tui_agent.core.labels import model_label
 from tui_agent.models.discovery import Offer, discover, models_of, name_at, offer_for
-from tui_agent.store import config, keys
+from tui_agent.reports.labels import model_label
 from tui_agent.tui.app import AgentApp
 from tui_agent.tui.screens.dialog import Dialog, Form, Picker
 from tui_agent.tui.widgets.document import Plain
@@ -27,7 +28,7 @@ async def choose_model(app: AgentApp, name: str) -> None:
         app.main.update()
         await app.agent.loop.requester.ready()  # a model that cannot be loaded must not become the default
         if not name:
-            await asyncio.to_thread(config.save, model=chosen, base_url=None)
+            await asyncio.to_thread(save_settings, model=chosen, base_url=None)
         app.tell(f"Using {model_label(chosen)}." + " It is now your default." * (not name))
 
 

@@ -3,14 +3,14 @@
 import asyncio
 import json
 
-from tui_agent.core.context import request_at
 from tui_agent.core.errors import AgentError
 from tui_agent.core.events import Marked
-from tui_agent.core.labels import outcome, spending, verb
-from tui_agent.core.steps import ModelStep, ToolStep
+from tui_agent.core.log.context import request_at
+from tui_agent.core.log.transcript import ModelStep, ToolStep
 from tui_agent.core.text import duration
+from tui_agent.reports.labels import outcome, spending, verb
 from tui_agent.tui.app import AgentApp
-from tui_agent.tui.flows import takeback
+from tui_agent.tui.flows import undo
 from tui_agent.tui.screens.dialog import Dialog
 from tui_agent.tui.widgets.document import Code, Diff, Heading, Pairs, Part, Plain, Prose
 from tui_agent.tui.widgets.timeline import VIEWS
@@ -22,7 +22,7 @@ async def act_on(app: AgentApp, action: str, step: ModelStep | ToolStep) -> None
         case "open":
             await _open(app, step)
         case "undo":
-            await takeback.undo(app, str(step.number))
+            await undo.undo(app, str(step.number))
         case "request":
             await _show_request(app, step)
         case "pin":

@@ -10,7 +10,7 @@ from tui_agent.core.errors import AgentError
 from tui_agent.core.events import Mode, Result, Rewound
 from tui_agent.core.text import one_line
 from tui_agent.models.connect import NoModel
-from tui_agent.store import history
+from tui_agent.store import input_history
 from tui_agent.tui.app import AgentApp
 from tui_agent.tui.flows import setup
 from tui_agent.tui.screens.dialog import GUARD, Dialog
@@ -25,7 +25,7 @@ _ALIASES = {"exit": "quit", "clear": "new"}
 async def submit(app: AgentApp, text: str) -> None:
     """Act on what was sent from the prompt. If it cannot be acted on, it goes back there."""
     if not app.tour:
-        history.add(app.root, app.agent.config.redact(text))
+        input_history.add(app.root, app.agent.config.redact(text))
     text = text.strip()
     match = _COMMAND.fullmatch(text)
     name = _ALIASES.get(match[1], match[1]) if match else ""

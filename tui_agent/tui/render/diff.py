@@ -9,8 +9,8 @@ from itertools import accumulate, groupby
 from msgspec import Struct
 
 from tui_agent.tui.render.code import exact, highlighted, preload
+from tui_agent.tui.render.lazy_lines import Run, pieces
 from tui_agent.tui.render.lines import LONGEST_WRAPPED, Line, Ranges, Spans, restyle
-from tui_agent.tui.render.runs import Run, pieces
 
 _FILE = re.compile(r"--- (.*)\n\+\+\+ (.*)(?=\n@@ -)")
 _RANGES = re.compile(r"\n@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))? @@(?=\n[ +-])")

@@ -14,7 +14,7 @@ from textual.timer import Timer
 from textual.widgets import Input, Static
 
 from tui_agent.core.text import one_line
-from tui_agent.tui.keys import Keymap
+from tui_agent.tui.keymap import Keymap
 from tui_agent.tui.themes import palette
 from tui_agent.tui.widgets.document import Document, Part
 from tui_agent.tui.widgets.editor import SETTLE, Editor, Field

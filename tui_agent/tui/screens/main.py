@@ -11,7 +11,7 @@ from textual.screen import Screen
 
 from tui_agent.core.events import Event, Fragment
 from tui_agent.core.text import one_line
-from tui_agent.tui.keys import bindings
+from tui_agent.tui.keymap import bindings
 from tui_agent.tui.render.lines import Span
 from tui_agent.tui.widgets.chat import Chat
 from tui_agent.tui.widgets.checklist import Checklist

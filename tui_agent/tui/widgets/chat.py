@@ -10,11 +10,10 @@ from msgspec import Struct
 from textual.cache import LRUCache
 
 from tui_agent.core.events import Noticed
-from tui_agent.core.steps import Step
-from tui_agent.core.transcript import Entry, Transcript
+from tui_agent.core.log.transcript import Entry, Step, Transcript
 from tui_agent.tui.render.code import preload
+from tui_agent.tui.render.lazy_lines import made
 from tui_agent.tui.render.lines import Line, Span
-from tui_agent.tui.render.runs import made
 from tui_agent.tui.widgets.chat_entries import entry_lines, joined, shows
 from tui_agent.tui.widgets.document import Part, part_runs
 from tui_agent.tui.widgets.pager import RETRY, Pager, Place

@@ -6,15 +6,14 @@ from functools import lru_cache
 from math import ceil
 
 from tui_agent.core import events as ev
-from tui_agent.core.labels import GLYPHS, TONES, outcome, receipt_lines, verb
+from tui_agent.core.log.transcript import Entry, ModelStep, ToolStep
 from tui_agent.core.prompts import NO_WORKAROUND
-from tui_agent.core.steps import ModelStep, ToolStep
 from tui_agent.core.text import count, one_line, short_number, some
-from tui_agent.core.transcript import Entry
+from tui_agent.reports.labels import GLYPHS, TONES, outcome, receipt_lines, verb
 from tui_agent.tui.render.code import code_lines
 from tui_agent.tui.render.diff import HunkTitle, diff_runs
+from tui_agent.tui.render.lazy_lines import made, pieces
 from tui_agent.tui.render.lines import Decoration, Line, Spans, text_lines
-from tui_agent.tui.render.runs import made, pieces
 
 Prose = Callable[[str], list[Line]]
 """Renders an entry's Markdown."""

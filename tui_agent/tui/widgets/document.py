@@ -8,8 +8,8 @@ from textual.geometry import Size
 
 from tui_agent.tui.render.code import code_lines
 from tui_agent.tui.render.diff import diff_runs
+from tui_agent.tui.render.lazy_lines import Lines, Run, pieces
 from tui_agent.tui.render.lines import Line, Ranges, cells, text_lines
-from tui_agent.tui.render.runs import Lines, Run, pieces
 from tui_agent.tui.widgets.pager import Pager, Place
 
 _SLICE = 0.01

@@ -7,7 +7,7 @@ from textual.widget import Widget
 from textual.widgets import Input, TextArea
 
 from tui_agent.core.text import count, visible
-from tui_agent.tui.keys import Keymap
+from tui_agent.tui.keymap import Keymap
 
 BURST = 0.008
 """Keys closer together than this were not typed: they are a paste in a terminal that does not mark pastes."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from textual.message import Message
 
-from tui_agent.store import history
-from tui_agent.tui.keys import Keymap
+from tui_agent.store import input_history
+from tui_agent.tui.keymap import Keymap
 from tui_agent.tui.widgets.editor import Editor
 from tui_agent.tui.widgets.rows import Menu
 
@@ -74,7 +74,7 @@ class Prompt(Editor):
         return match[0] if match and not (row and match[0][0] == "/") else ""
 
     async def _offer_files(self, word: str) -> None:
-        from tui_agent.workspace.finder import all_paths, best_matches
+        from tui_agent.tui.finder import all_paths, best_matches
 
         self._files = self._files or asyncio.create_task(asyncio.to_thread(all_paths, self._root))
         paths = await asyncio.to_thread(best_matches, await asyncio.shield(self._files), word[1:])
@@ -108,7 +108,7 @@ class Prompt(Editor):
         if self._recalled is None:
             if by > 0:
                 return False
-            self._history = [*history.load(self._root), *self._shelved, self.value]
+            self._history = [*input_history.load(self._root), *self._shelved, self.value]
             self._recalled = len(self._history) - 1
         self._recalled = max(min(self._recalled + by, len(self._history) - 1), 0)
         self.set(self._history[self._recalled])

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.core.labels import model_label
 from tui_agent.core.text import money, short_number
+from tui_agent.reports.labels import model_label
 from tui_agent.tui.render.lines import Span, Spans, cells
 from tui_agent.tui.widgets.rows import Painted, spread
 
 if TYPE_CHECKING:
-    from tui_agent.api import Agent
+    from tui_agent.agent.agent import Agent
 
 _MODE_TONES = {"plan": "primary", "ask": "success", "edits": "warning", "auto": "error", "yolo": "error"}
 

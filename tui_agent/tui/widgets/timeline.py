@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from textual.message import Message
 
 from tui_agent.core.events import Compacted, Noted, Prompted, Result, Undone
-from tui_agent.core.labels import GLYPHS, TONES, model_label, outcome, verb
-from tui_agent.core.steps import ModelStep, Step, ToolStep
+from tui_agent.core.log.transcript import Entry, ModelStep, Step, ToolStep, Transcript
 from tui_agent.core.text import count, duration, money, one_line
-from tui_agent.core.transcript import Entry, Transcript
-from tui_agent.tui.keys import bindings
+from tui_agent.reports.labels import GLYPHS, TONES, model_label, outcome, verb
+from tui_agent.tui.keymap import bindings
 from tui_agent.tui.render.lines import Span, Spans, cells, plain
 from tui_agent.tui.widgets.rows import Rows, fit, spread
 

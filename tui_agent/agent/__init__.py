@@ -1,0 +1,1 @@
+"""`Agent`, the one door to everything below, and the parts that it is made of."""

@@ -1,0 +1,1 @@
+"""Settings, keys and trust, and where each comes from."""

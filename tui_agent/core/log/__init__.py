@@ -1,0 +1,1 @@
+"""A conversation's event log, and what is folded from it."""

@@ -1,0 +1,182 @@
+"""What the model sees: a fold of one thread into messages."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from tui_agent.core import prompts
+from tui_agent.core.events import Briefed, Event, Noted, Prompted, Requested
+from tui_agent.core.log.transcript import Entry, ModelStep, Step, Thread, ToolStep, Transcript
+from tui_agent.core.model import Exchange, Message, Reply, Request, UserMessage
+from tui_agent.core.text import clip, estimate_tokens
+
+FRAMING = 8
+"""Tokens that a chat template adds around a message or a call."""
+
+
+class SizedMessage(msgspec.Struct, frozen=True):
+    """One message, with the entry that it came from and its estimated size."""
+
+    entry: Entry
+    message: Message
+    tokens: int
+
+
+class Context:
+    """Grows with its thread, so that a step costs the same however long the conversation is."""
+
+    def __init__(self, thread: Thread) -> None:
+        self.thread = thread
+        self._epoch = -1
+        self._parts: list[SizedMessage] = []
+        self._messages: list[Message] = []
+        self._known: dict[int, SizedMessage] = {}
+        self._cursor = self._tokens = 0
+        self._planning = False
+        self._sized: tuple[Briefed | None, tuple[int, int]] = None, (0, 0)
+
+    @property
+    def briefing_tokens(self) -> tuple[int, int]:
+        """The estimated size of the system prompt, and of the tools."""
+        if (briefing := self.thread.briefing) is None:
+            return 0, 0
+        if briefing is not self._sized[0]:
+            self._sized = briefing, (estimate_tokens(briefing.system), len(msgspec.json.encode(briefing.tools)) // 4)
+        return self._sized[1]
+
+    @property
+    def parts(self) -> list[SizedMessage]:
+        """Up to the first step that is still open."""
+        entries = self.thread.entries
+        if self._epoch != self.thread.epoch:
+            self._restart()
+        while self._cursor < len(entries) and not _is_open(entry := entries[self._cursor]):
+            self._add(entry, _message(entry))
+            self._cursor += 1
+        return self._parts
+
+    @property
+    def tokens(self) -> int:
+        """The estimated size of the whole request."""
+        return sum(self.briefing_tokens) + (self._tokens if self.parts else 0)
+
+    @property
+    def planning(self) -> bool:
+        """Whether the model was last told that plan mode is on."""
+        return bool(self.parts) and self._planning
+
+    def request(self) -> Request:
+        briefing = self.thread.briefing or Briefed("", ())
+        return Request(briefing.system, self._messages.copy() if self.parts else [], briefing.tools)
+
+    def results(self) -> Iterator[ToolStep]:
+        """The calls whose results are in the context in some form, oldest first."""
+        return (step for part in self.parts for step in calls_of(part.entry))
+
+    def knows(self, path: str, digest: str) -> bool:
+        """Whether the model can see the whole of this content of a file."""
+        known: set[str] = set()
+        spans: dict[str, list[tuple[int, int]]] = {}
+        # The reply being worked on is not in the context yet, but what it has just written is known to the model.
+        fresh = [e for e in self.thread.entries[self._cursor :] if isinstance(e, ToolStep) and e.diff]
+        for step in (*self.results(), *fresh):
+            sight = step.result and step.result.sight
+            if not sight or sight.path != path or step.view != "whole" or step.undone:
+                continue
+            spans.setdefault(sight.digest, []).append((sight.first, sight.last))
+            if sight.base in known if sight.base else _covers(spans[sight.digest], sight.total):
+                known.add(sight.digest)
+        return digest in known
+
+    def _restart(self) -> None:
+        thread = self.thread
+        self._known = {id(part.entry): part for part in self._parts}
+        self._epoch, self._parts, self._tokens, self._cursor = thread.epoch, [], 0, thread.start
+        self._messages, self._planning = [], False
+        if thread.compaction:
+            self._add(thread.compaction, UserMessage(thread.compaction.text))
+        for entry in thread.entries:
+            if isinstance(entry, ModelStep | ToolStep) and entry.summarised and entry.mark == "pinned":
+                said = as_text(entry) if isinstance(entry, ToolStep) else entry.text and f"You said: {entry.text}"
+                self._add(entry, UserMessage(f"<pinned>\n{said}\n</pinned>") if said else None)
+
+    def _add(self, entry: Entry, message: Message | None) -> None:
+        if message is None:
+            return
+        if isinstance(entry, Noted) and entry.kind == "mode":
+            self._planning = entry.text == prompts.PLAN_ON
+        part = self._known.pop(id(entry), None)
+        if part is None or part.message != message:
+            part = SizedMessage(entry, message, _size(message))
+        self._parts.append(part)
+        self._messages.append(part.message)
+        self._tokens += part.tokens
+
+
+def calls_of(entry: Entry) -> tuple[ToolStep, ...]:
+    """The calls that an entry's message holds."""
+    if isinstance(entry, ModelStep):
+        return () if entry.summarised else entry.tools
+    return (entry,) if isinstance(entry, ToolStep) else ()
+
+
+def shown_result(step: ToolStep) -> str:
+    """A call's result as the model now sees it."""
+    text = step.result.text if step.result else ""
+    if step.view == "cut":
+        return clip(text, step.keep or 0, "they do not fit your context: ask for a smaller part")
+    return {"stub": prompts.STUB, "dropped": prompts.DROPPED}.get(step.view, text)
+
+
+def as_text(step: ToolStep) -> str:
+    """A call and its result in words, for where it cannot be a tool message."""
+    return f"{step.call.name} {step.target or step.call.arguments}\n{shown_result(step)}"
+
+
+def request_at(events: list[Event], number: int) -> Request:
+    """The request that model step `number` sent, folded again from the log."""
+    index, event = next((i, e) for i, e in enumerate(events) if isinstance(e, Requested) and e.step == number)
+    if event.summarising:
+        return summary_request(event.summarising, event.window)
+    return Context(Transcript(events[:index]).threads[event.parent]).request()
+
+
+def summary_request(transcript: str, window: int) -> Request:
+    """The request for a summary."""
+    return Request(prompts.SUMMARISER.format(words=min(window // 30, 700)), [UserMessage(transcript)])
+
+
+def _is_open(entry: Entry) -> bool:
+    return isinstance(entry, Step) and (entry.open or any(step.open for step in calls_of(entry)))
+
+
+def _message(entry: Entry) -> Message | None:
+    match entry:
+        case Prompted(shell=False):
+            return UserMessage(entry.text)
+        case Noted():
+            return UserMessage(f"<note>{entry.text}</note>")
+        case ToolStep(by_user=True) if entry.mark != "dropped":
+            return UserMessage(f"<note>The user ran {as_text(entry)}</note>")
+        case ModelStep() if entry.mark != "dropped" and not entry.request.summarising:
+            if entry.reply and (entry.reply.text or entry.tools):
+                return Exchange(entry.reply, tuple(map(shown_result, entry.tools)))
+            if entry.text:
+                return Exchange(Reply(f"{entry.text} [interrupted]"))
+    return None
+
+
+def _size(message: Message) -> int:
+    if isinstance(message, UserMessage):
+        return estimate_tokens(message.text) + FRAMING
+    reply = message.reply
+    texts = (reply.text + reply.reasoning, *(call.name + call.arguments for call in reply.calls), *message.results)
+    return sum(estimate_tokens(text) + FRAMING for text in texts)
+
+
+def _covers(spans: list[tuple[int, int]], total: int) -> bool:
+    reached = 0
+    for first, last in sorted(spans):
+        if first <= reached + 1:
+            reached = max(reached, last)
+    return reached >= total

@@ -1,0 +1,317 @@
+"""The fold of the log into steps. The chat, the timeline, the model's context and the reports all read it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, TypedDict
+
+from msgspec import Struct
+
+from tui_agent.core import events as ev
+from tui_agent.core.changes import Changes
+from tui_agent.core.events import Judged, Requested, Retrying, Returned, Status
+from tui_agent.core.model import Call, Reply, Usage
+from tui_agent.core.text import one_line
+
+Phase = Literal["queued", "asking", "running"]
+View = Literal["whole", "cut", "stub", "summary", "dropped"]
+
+
+class Step(Struct, kw_only=True, eq=False):
+    """One model request or one tool call. `revision` grows whenever anything about it changes."""
+
+    number: int
+    turn: int
+    parent: int
+    started: float
+    ended: float | None = None
+    status: Phase | Status = "queued"
+    mark: Literal["pinned", "dropped", ""] = ""
+    summarised: bool = False
+    revision: int = 0
+
+    @property
+    def open(self) -> bool:
+        return self.ended is None
+
+    @property
+    def seconds(self) -> float:
+        """How long it ran, or has run so far. Waiting for approval does not count."""
+        if self.status in ("queued", "asking"):
+            return 0.0
+        return max((self.ended or time.time()) - self.started, 0.0)
+
+    @property
+    def standing(self) -> View | Literal["pinned"]:
+        """Its place in the model's context, as the user is told it."""
+        return "pinned" if self.mark == "pinned" else self.view
+
+    @property
+    def view(self) -> View:
+        """How much of it the model still sees."""
+        if self.mark:
+            return "dropped" if self.mark == "dropped" else "whole"
+        return "summary" if self.summarised else "whole"
+
+
+class ToolStep(Step, kw_only=True, eq=False):
+    """A call. `output` is the tail of what it has printed while it runs; `keep` is set once its result is trimmed."""
+
+    call: Call
+    by_user: bool = False
+    target: str = ""
+    diff: str = ""
+    output: str = ""
+    judged: Judged | None = None
+    result: Returned | None = None
+    keep: int | None = None
+    trimmed_in: int = 0
+    """The turn in which `keep` was set."""
+    undone: bool = False
+
+    @property
+    def changes(self) -> Changes:
+        """What it did to files."""
+        return (self.result and self.result.changes) or Changes()
+
+    @property
+    def view(self) -> View:
+        if self.keep is None or self.mark or self.summarised:
+            return super().view
+        return "cut" if self.keep else "stub"
+
+
+class ModelStep(Step, kw_only=True, eq=False):
+    """A request. `text` and `reasoning` grow as it streams; `drafted` counts the characters of calls so far."""
+
+    request: Requested
+    text: str = ""
+    reasoning: str = ""
+    drafted: int = 0
+    waiting: str = ""
+    retry: Retrying | None = None
+    reply: Reply | None = None
+    error: str = ""
+    tools: tuple[ToolStep, ...] = ()
+
+
+OUTPUT_TAIL = 8_000
+
+Entry = (
+    ModelStep
+    | ToolStep
+    | ev.Briefed
+    | ev.Prompted
+    | ev.Noted
+    | ev.Noticed
+    | ev.Planned
+    | ev.Compacted
+    | ev.Undone
+    | ev.Result
+)
+
+
+class Thread:
+    """The entries of one agent: the main one, or a delegated one.
+
+    Entries are only ever appended, except that `epoch` grows whenever the past is trimmed, marked or cut.
+    """
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.epoch = 0
+        self.briefing: ev.Briefed | None = None
+        self.compaction: ev.Compacted | None = None
+        self.checklist = ""
+        self.accepted_plan = ""
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        match entry:
+            case ev.Briefed():
+                self.briefing = entry
+            case ev.Planned(accepted=True):
+                self.accepted_plan = entry.text
+            case ev.Planned():
+                self.checklist = entry.text
+            case ev.Compacted():
+                self.compaction = entry
+                self._mark_summarised()
+
+    def rewind(self, turn: int) -> None:
+        """Go back to just before `turn`. What was undone since stays undone, so the model still hears of it."""
+        opening = (n for n, entry in enumerate(self.entries) if isinstance(entry, ev.Prompted) and entry.turn == turn)
+        length = next(opening, len(self.entries))
+        undos = [entry for entry in self.entries[length:] if isinstance(entry, ev.Noted) and entry.kind == "undo"]
+        kept, self.entries = self.entries[:length] + undos, []
+        self.briefing = self.compaction = None
+        self.checklist = self.accepted_plan = ""
+        for entry in kept:
+            self.add(entry)
+            if isinstance(entry, ToolStep) and entry.trimmed_in >= turn:
+                entry.keep = None
+        self._mark_summarised()
+
+    @property
+    def start(self) -> int:
+        """The index of the first entry that the summary does not stand for."""
+        if self.compaction:
+            for index, entry in enumerate(self.entries):
+                if isinstance(entry, ModelStep) and entry.number == self.compaction.through:
+                    return index + 1
+        return 0
+
+    def _mark_summarised(self) -> None:
+        self.epoch += 1
+        start = self.start
+        for index, entry in enumerate(self.entries):
+            if isinstance(entry, ModelStep):
+                for step in (entry, *entry.tools):
+                    step.summarised = index < start
+            elif isinstance(entry, ToolStep) and entry.by_user:
+                entry.summarised = index < start
+
+
+class Transcript:
+    """The present state of a conversation. `steps` and `undos` outlive a rewind, as their file changes do."""
+
+    def __init__(self, events: Iterable[ev.Event] = ()) -> None:
+        self.opened = ev.Opened("", "")
+        self.title = ""
+        self.threads: defaultdict[int, Thread] = defaultdict(Thread)
+        self.main = self.threads[0]
+        self.steps: dict[int, ModelStep | ToolStep] = {}
+        self.undos: list[ev.Undone] = []
+        self.rules: list[str] = []
+        self.usage = Usage()
+        self.turn = 0
+        self.last_step = 0
+        for event in events:
+            self.apply(event)
+
+    def apply(self, event: ev.Event) -> None:
+        """Fold in one event. One that names an unknown step, as after a damaged line, changes nothing."""
+        match event:
+            case ev.Requested():
+                self._add(ModelStep(**self._place(event.step, event), request=event, status="running"))
+            case ev.Called() if event.step not in self.steps:
+                self._add(ToolStep(**self._place(event.step, event), call=event.call, by_user=True))
+        step = self.steps.get(getattr(event, "step", 0))
+        if step is None:
+            return self._apply_to_conversation(event)
+        step.revision += 1
+        if isinstance(event, ev.Marked):
+            self._mark(step, event)
+        elif isinstance(step, ModelStep):
+            self._apply_to_request(step, event)
+        else:
+            _apply_to_call(step, event)
+        return None
+
+    def tool_steps(self, numbers: Iterable[int]) -> list[ToolStep]:
+        """The tool steps among `numbers`."""
+        return [step for number in numbers if isinstance(step := self.steps.get(number), ToolStep)]
+
+    def _apply_to_conversation(self, event: ev.Event) -> None:
+        thread = self.threads[event.parent]
+        match event:
+            case ev.Opened():
+                self.opened = event
+            case ev.Renamed():
+                self.title = event.title
+            case ev.Prompted():
+                self.turn = max(self.turn, event.turn)
+                self.title = self.title or one_line(event.text)
+                thread.add(event)
+            case ev.Permitted():
+                self.rules = [rule for rule in self.rules if rule != event.rule] + [event.rule] * (not event.revoked)
+            case ev.Trimmed():
+                thread.epoch += 1
+                for step in self.tool_steps(event.steps):
+                    step.keep, step.trimmed_in = event.keep, self.turn
+            case ev.Undone():
+                self.undos.append(event)
+                thread.add(event)
+                for step in self.tool_steps(event.steps):
+                    step.undone = not event.redo
+                    step.revision += 1
+            case ev.Rewound():
+                thread.rewind(event.turn)
+            case ev.Briefed() | ev.Noted() | ev.Noticed() | ev.Planned() | ev.Compacted() | ev.Result():
+                thread.add(event)
+
+    def _apply_to_request(self, step: ModelStep, event: ev.Event) -> None:
+        match event:
+            case ev.Fragment(channel="status"):
+                step.waiting = event.text
+            case ev.Fragment():
+                step.waiting, step.retry = "", None
+                if event.channel == "text":
+                    step.text += event.text
+                elif event.channel == "reasoning":
+                    step.reasoning += event.text
+                else:
+                    step.drafted += len(event.text)
+            case ev.Retrying():
+                step.retry, step.text, step.reasoning, step.drafted = event, "", "", 0
+                self.usage += event.usage
+            case ev.Replied(reply=reply):
+                step.reply, step.text, step.reasoning = reply, reply.text, reply.reasoning
+                _end(step, "ok", event)
+                self.usage += reply.usage
+                calls = zip(event.steps, reply.calls, strict=False)
+                step.tools = tuple(ToolStep(**self._place(number, event), call=call) for number, call in calls)
+                for tool in step.tools:
+                    self._add(tool)
+            case ev.Abandoned():
+                step.text, step.reasoning, step.error = event.partial, "", event.reason
+                self.usage += event.usage
+                _end(step, event.status, event)
+
+    def _mark(self, step: ModelStep | ToolStep, event: ev.Marked) -> None:
+        """A reply's mark holds for its calls too, and a call that is wanted back brings its reply back."""
+        thread = self.threads[step.parent]
+        thread.epoch += 1
+        for marked in (step, *(step.tools if isinstance(step, ModelStep) else ())):
+            marked.mark = event.mark
+        for entry in thread.entries if event.mark != "dropped" else ():
+            if isinstance(entry, ModelStep) and entry.mark == "dropped" and step in entry.tools:
+                entry.mark = ""
+
+    def _place(self, number: int, event: ev.Event) -> "_Place":
+        return {"number": number, "turn": self.turn, "parent": event.parent, "started": event.at}
+
+    def _add(self, step: ModelStep | ToolStep) -> None:
+        self.steps[step.number] = step
+        self.last_step = max(self.last_step, step.number)
+        self.threads[step.parent].add(step)
+
+
+class _Place(TypedDict):
+    number: int
+    turn: int
+    parent: int
+    started: float
+
+
+def _apply_to_call(step: ToolStep, event: ev.Event) -> None:
+    match event:
+        case ev.Fragment():
+            step.output = (step.output + event.text)[-OUTPUT_TAIL:]
+        case ev.Called():
+            step.target, step.diff, step.status, step.started = event.target, event.diff, "running", event.at
+        case ev.Asked():
+            step.status = "asking"
+        case ev.Judged():
+            step.judged, step.status, step.started = event, "running", event.at
+        case ev.Returned():
+            if step.status != "running":
+                step.started = event.at
+            step.result, step.output = event, ""
+            _end(step, event.status, event)
+
+
+def _end(step: Step, status: ev.Status, event: ev.Event) -> None:
+    step.status, step.ended = status, event.at
+    if isinstance(step, ModelStep):
+        step.waiting, step.retry, step.drafted = "", None, 0

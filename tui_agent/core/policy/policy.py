@@ -1,0 +1,139 @@
+"""What runs unasked, what asks and what is refused."""
+
+import shlex
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from tui_agent.core.action import Action, Confinement, Need, Risk
+from tui_agent.core.events import Mode
+from tui_agent.core.policy.rules import Rule, Rules, literal, matches
+
+Answer = Literal["run", "ask", "refuse"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+TABLE: dict[Risk, tuple[Answer, Answer, Answer, Answer]] = {
+    # plan, ask, edits, auto
+    Risk.NONE: ("run", "run", "run", "run"),
+    Risk.PRIVATE_READ: ("ask", "ask", "ask", "ask"),
+    Risk.EDIT: ("refuse", "ask", "run", "run"),
+    Risk.GUARDED_EDIT: ("refuse", "ask", "ask", "ask"),
+    Risk.HARMLESS_COMMAND: ("run", "run", "run", "run"),
+    Risk.READING_COMMAND: ("run", "run", "run", "run"),
+    Risk.COMMAND: ("refuse", "ask", "ask", "run"),
+    Risk.OUTSIDE_READ: ("ask", "ask", "ask", "ask"),
+    Risk.OUTSIDE: ("refuse", "ask", "ask", "ask"),
+}
+_HARMLESS = (Risk.NONE, Risk.HARMLESS_COMMAND)
+
+
+class Ruling(Struct, frozen=True):
+    """The policy's answer. `by` is empty for a call with no risk; `asking` is what made it ask."""
+
+    answer: Answer
+    by: str = ""
+    confinement: Confinement = "none"
+    asking: tuple[Need, ...] = ()
+    remedy: str = ""
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(dict.fromkeys(need.reason for need in self.asking if need.reason)) or "needs approval"
+
+
+class Policy:
+    """Judges actions by the mode and the rules. `granted` gives the allow rules that the user adds as they go."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        mode: Mode = "ask",
+        allow: Iterable[str] = (),
+        yolo: bool = False,
+        granted: Callable[[], Iterable[str]] = tuple,
+    ) -> None:
+        self.rules = rules
+        self.mode = mode
+        self.allow = [Rule.parse(text) for text in allow]
+        self.yolo = yolo
+        self.granted = granted
+        self.refused: set[Path] = set()
+        """Files that the user would not let this turn write. Whatever could still reach them asks."""
+
+    def judge(self, tool: str, action: Action) -> Ruling:
+        if rule := self.forbidding(tool, action):
+            return Ruling("refuse", f"deny rule {rule}")
+        needs = [need for need in action.needs if need.risk is not Risk.NONE]
+        answers = {self._answer(need) for need in needs}
+        if not needs:
+            return Ruling("run")
+        if "refuse" in answers:
+            return Ruling("refuse", "plan mode", remedy="--mode edits" if action.edit else "--mode auto")
+        if self.yolo:
+            return Ruling("run", "--yolo")
+        if self._works_around(action):
+            return Ruling("ask", asking=(Need(Risk.OUTSIDE, reason="could change a file whose edit you denied"),))
+        if answers == {"run"}:  # before the rules, which would take a command out of the sandbox
+            return self._unasked(needs)
+        used, uncovered = self._cover(self._allowing(), tool, action)
+        if used and not uncovered:
+            return Ruling("run", "rule " + ", ".join(map(str, used)))
+        asking = [need for need in uncovered if self._answer(need) == "ask"] or uncovered
+        offers = " ".join(f"--allow {shlex.quote(rule)}" for rule in self.offers(tool, action))
+        return Ruling("ask", asking=tuple(asking), remedy=offers or "--yolo")
+
+    def forbidding(self, tool: str, action: Action) -> Rule | None:
+        """The deny rule that wins over everything else, if any."""
+        return self.rules.denying(tool, (*action.needs, Need(Risk.NONE, action.target)))
+
+    def offers(self, tool: str, action: Action) -> tuple[str, ...]:
+        """The narrowest rules that would let this very call run unasked."""
+        present = self._allowing()
+        _, uncovered = self._cover(present, tool, action)
+        narrow = dict.fromkeys(Rule(tool, need.pattern) for need in uncovered if need.pattern is not None)
+        for rules in (list(narrow), [Rule(tool, literal(action.preview.strip()))] * (tool == "shell")):
+            if uncovered and rules and not self._cover(present + rules, tool, action)[1]:
+                return tuple(map(str, rules))
+        return ()
+
+    def would_allow(self, rules: Iterable[str], tool: str, action: Action) -> bool:
+        """Whether adding `rules` would let this very call run unasked."""
+        return not self._cover([*self._allowing(), *map(Rule.parse, rules)], tool, action)[1]
+
+    def _allowing(self) -> list[Rule]:
+        return [*self.allow, *map(Rule.parse, self.granted())]
+
+    def _answer(self, need: Need) -> Answer:
+        return TABLE[need.risk][MODES.index(self.mode)]
+
+    def _unasked(self, needs: list[Need]) -> Ruling:
+        risks = {need.risk for need in needs}
+        if risks <= {Risk.HARMLESS_COMMAND, Risk.READING_COMMAND}:
+            return Ruling("run", "read-only sandbox", "read-only")
+        return Ruling("run", f"{self.mode} mode", "none" if risks == {Risk.EDIT} else "workspace")
+
+    def _cover(self, rules: list[Rule], tool: str, action: Action) -> tuple[list[Rule], list[Need]]:
+        """The rules that apply, and the needs that would not be safe outside the sandbox without one."""
+        used: dict[Rule, None] = {}
+        uncovered = []
+        whole = [rule for rule in rules if rule.names(tool) and _is_whole_command(rule, tool, action)]
+        for need in action.needs:
+            if covering := whole or [rule for rule in rules if self.rules.covers(rule, tool, need)]:
+                used[covering[0]] = None
+            elif need.risk not in _HARMLESS:
+                uncovered.append(need)
+        return list(used), uncovered
+
+    def _works_around(self, action: Action) -> bool:
+        if action.edit:
+            return action.edit.path in self.refused
+        return bool(self.refused) and any(need.risk in (Risk.COMMAND, Risk.OUTSIDE) for need in action.needs)
+
+
+def _is_whole_command(rule: Rule, tool: str, action: Action) -> bool:
+    """A rule with no wildcard covers the command that it spells out, redirects and substitutions included."""
+    return (
+        tool == "shell" and "*" not in rule.pattern.replace(r"\*", "") and matches(rule.pattern, action.preview.strip())
+    )

@@ -1,0 +1,1 @@
+"""Notes that last from one conversation to the next."""

@@ -1,0 +1,1 @@
+"""Requests and replies as servers send them."""

@@ -1,0 +1,154 @@
+"""The Chat Completions protocol."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from tui_agent.core.errors import ModelError
+from tui_agent.core.model import Call, Exchange, Stream, ToolSpec
+from tui_agent.models.wire.dialects import Dialect
+from tui_agent.models.wire.errors import Refusal
+from tui_agent.models.wire.reply import Draft, arguments_of, joined, usable
+from tui_agent.models.wire.values import Json, dump, is_object, objects, pick
+
+PATH = "chat/completions"
+HISTORY = "messages"
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_FAILED = ("error", "network_error", "insufficient_system_resource", "model_context_window_exceeded")
+
+
+def tool(spec: ToolSpec) -> Json:
+    """A tool's definition."""
+    function = {"name": spec.name, "description": spec.description, "parameters": spec.parameters}
+    return {"type": "function", "function": function}
+
+
+def messages(exchange: Exchange, dialect: Dialect) -> list[Json]:
+    """A reply and its results, with reasoning under the key that it came in."""
+    reply, replay = exchange.reply, exchange.reply.replay
+    message: Json = {"role": "assistant", "content": replay.get("written", reply.text)}
+    if dialect.blank_reasoning is not None:
+        message["reasoning_content"] = dialect.blank_reasoning
+    if "details" in replay:
+        message["reasoning_details"] = replay["details"]
+    elif "key" in replay and replay["key"] not in dialect.refused:
+        message[replay["key"]] = reply.reasoning
+    extras = replay.get("extras") or ([_UNSIGNED] if dialect.signs_calls else [])
+    for index, call in enumerate(reply.calls):
+        wire = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        extra = {"extra_content": extras[index]} if any(extras[index : index + 1]) else {}
+        message.setdefault("tool_calls", []).append(wire | extra)
+    results = zip(reply.calls, exchange.results, strict=True)
+    return [message, *({"role": "tool", "tool_call_id": call.id, "content": result} for call, result in results)]
+
+
+class _OpenCall(Struct):
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    extra: Any = None
+
+
+class Reader(Draft):
+    """Accumulates chunks. Any field may be missing, and an empty one counts as missing."""
+
+    def __init__(self, stream: Stream) -> None:
+        super().__init__(stream)
+        self._calls: list[_OpenCall] = []
+        self._slots: dict[int | str, _OpenCall] = {}
+        self._details: list[Json] = []
+        self._reasoning_key = ""
+
+    def read(self, event: Json) -> None:
+        if error := event.get("error") or pick(str, event, "x_groq", "error"):
+            raise Refusal({"error": error})
+        if event.get("object") == "error":
+            raise Refusal(event)
+        choice = next(iter(objects(event, "choices")), {})
+        if usage := event.get("usage") or choice.get("usage") or pick(dict, event, "x_groq", "usage"):
+            self.usage = pick(dict, usage)
+        self._delta(pick(dict, choice, "delta") or pick(dict, choice, "message"))
+        self.finish = pick(str, choice, "finish_reason") or self.finish
+        if self.finish in _FAILED:
+            raise Refusal({"error": choice.get("error") or f"the reply ended with {self.finish}"})
+
+    def end(self, done: bool) -> None:
+        if not self.finish and not (done and self.size and all(is_object(call.arguments) for call in self.calls())):
+            raise ModelError("The reply broke off before its end.", "transient")
+
+    def calls(self) -> tuple[Call, ...]:
+        return usable(Call(call.name, joined(call.pieces), call.id) for call in self._distinct())
+
+    def replay(self, text: str) -> Json:
+        written, extras = joined(self.written), [call.extra for call in self._distinct()]
+        replay = {
+            "written": "</think>" in written and written != text and written,
+            "key": self._reasoning_key,
+            "details": self._details,
+            "extras": any(extras) and extras,
+        }
+        return {key: value for key, value in replay.items() if value}
+
+    def _distinct(self) -> list[_OpenCall]:
+        """The calls, without those that only repeat an earlier one under its id."""
+        seen: dict[object, _OpenCall] = {}
+        for call in self._calls:
+            seen.setdefault((call.id or id(call), call.name, "".join(call.pieces)), call)
+        return list(seen.values())
+
+    def _delta(self, delta: Json) -> None:
+        for key in ("reasoning_content", "reasoning"):
+            if reasoning := pick(str, delta, key):
+                self._reasoning_key = key
+                self.add("reasoning", reasoning)
+                break
+        for detail in objects(delta, "reasoning_details"):
+            self._detail(detail)
+        self.add("text", pick(str, delta, "content") or pick(str, delta, "refusal"))
+        for part in objects(delta, "content"):
+            self.add("reasoning", "".join(pick(str, thought, "text") for thought in objects(part, "thinking")))
+            self.add("text", pick(str, part, "text"))
+        for piece in objects(delta, "tool_calls"):
+            self._call(piece)
+
+    def _detail(self, detail: Json) -> None:
+        """Join the pieces of a block of reasoning, because its signature covers the whole."""
+        last = self._details[-1] if self._details else {}
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(pick(str, detail, "type"), "")
+        piece = pick(str, detail, key)
+        if not self._reasoning_key:
+            self.add("reasoning", piece)
+        if key and not last.get("signature") and all(last.get(same) == detail.get(same) for same in ("type", "index")):
+            self.grow(1)
+            last |= {name: value for name, value in detail.items() if value} | {key: pick(str, last, key) + piece}
+        else:
+            self.grow(len(dump(detail)))
+            self._details.append(detail)
+
+    def _call(self, piece: Json) -> None:
+        function, index = pick(dict, piece, "function"), piece.get("index")
+        key, name, arguments = pick(str, piece, "id"), pick(str, function, "name"), arguments_of(function)
+        key, index = ("" if key == "null" else key), (index if isinstance(index, int) else None)
+        call = self._continued(key, index, name)
+        begins = name and (arguments.startswith("{") or (index is not None and index not in self._slots))
+        if call and begins and is_object("".join(call.pieces)):
+            call = None
+        if call is None:
+            if not (key or name or arguments):
+                return
+            self.grow(100)
+            self._calls.append(call := _OpenCall())
+        self._slots |= {slot: call for slot in (key, index) if slot is not None and slot != ""}
+        call.id, call.name, call.extra = call.id or key, call.name or name, piece.get("extra_content") or call.extra
+        call.pieces.append(arguments)
+        self.add("call", arguments)
+
+    def _continued(self, key: str, index: int | None, name: str) -> _OpenCall | None:
+        """The call that a piece belongs to: by id, else by index, else the latest if the piece bears no name."""
+        call = None if index is None else self._slots.get(index)
+        if not call or call.id != key:
+            call = self._slots.get(key, call)
+        if not call and index is None and self._calls and not (name and self._calls[-1].name):
+            call = self._calls[-1]
+        differs = call and ((key and call.id not in ("", key)) or (name and call.name not in ("", name)))
+        return None if differs else call

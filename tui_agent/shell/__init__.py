@@ -1,0 +1,1 @@
+"""Shell commands: reading a line, running it, and the sandbox."""

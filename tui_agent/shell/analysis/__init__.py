@@ -1,0 +1,1 @@
+"""Reading a command line, to tell which permissions it requires."""

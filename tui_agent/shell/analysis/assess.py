@@ -1,0 +1,117 @@
+"""A command's needs as things stand: with this sandbox or none, this git history and these checkpoints."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tui_agent.core.action import Check, Need, Risk
+from tui_agent.core.changes import Footprint
+from tui_agent.core.errors import ToolError
+from tui_agent.shell.sandbox.layout import within
+from tui_agent.shell.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from tui_agent.shell.analysis.judge import Judgement
+
+Restorable = Callable[[Sequence[Path]], Awaitable[list[bool]]]
+
+_UNCONFINED = {
+    Risk.HARMLESS_COMMAND: Risk.OUTSIDE_READ,
+    Risk.READING_COMMAND: Risk.OUTSIDE_READ,
+    Risk.COMMAND: Risk.OUTSIDE,
+}
+_READING = (Risk.NONE, Risk.HARMLESS_COMMAND, Risk.READING_COMMAND)
+
+
+class Assessment(Struct, frozen=True):
+    """What a command needs, why it is destructive if it is, and what it touches and checks."""
+
+    needs: tuple[Need, ...]
+    warning: str
+    footprint: Footprint
+    checks: tuple[Check, ...]
+
+
+async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside: bool) -> Assessment:
+    """Judge `command`, to be run `outside` the sandbox or not."""
+    workspace = sandbox.workspace
+    problem = await sandbox.problem()  # not in a `gather`, which when cancelled leaves before the probe is cleaned up
+    judgement = await asyncio.to_thread(_judge, command, sandbox)
+    needs, warnings = judgement.needs, judgement.warnings
+    lost = set()
+    saved = await restorable([path for _, path in judgement.losses]) if judgement.losses else []
+    for (index, path), is_saved in zip(judgement.losses, saved, strict=True):
+        if index not in lost and not is_saved:
+            lost.add(index)
+            reason = f"destroys {workspace.label(path)}, which undo cannot bring back"
+            needs[index] = replace(needs[index], risk=Risk.OUTSIDE, reason=reason)
+            warnings.append(reason)
+    if judgement.git_reads:
+        await _guard_history(needs, judgement.git_reads, sandbox)
+    if outside and not problem and all(need.risk in _READING for need in needs):
+        needs = [replace(need, exact=True) for need in needs]
+    if problem or outside:
+        needs = _unconfined(needs, "has no sandbox to run in" if problem else "runs outside the sandbox", not problem)
+    if judgement.searches:
+        await _guard_searches(needs, judgement.searches, sandbox)
+    return Assessment(
+        needs=tuple(needs),
+        warning="; ".join(dict.fromkeys(warnings)),
+        footprint=judgement.tracker.footprint,
+        checks=tuple(judgement.tracker.checks),
+    )
+
+
+def _judge(command: str, sandbox: Sandbox) -> "Judgement":
+    from tui_agent.shell.analysis.judge import Judgement
+
+    settings, resolve = sandbox.settings, sandbox.workspace.resolve
+    write = [*map(resolve, settings.write)]
+    return Judgement(command, sandbox.workspace, {"read": [*map(resolve, settings.read), *write], "write": write})
+
+
+async def _guard_searches(needs: list[Need], searches: list[tuple[int, str]], sandbox: Sandbox) -> None:
+    """Keep wildcard rules from covering a search that, outside the sandbox, could print a hidden file."""
+    root = str(sandbox.workspace.root)
+    try:
+        hidden = await sandbox.hidden_paths()
+    except ToolError:  # too many files to tell
+        hidden = None
+    for index, top in searches:
+        beyond = not within(top, [root]) and os.path.isdir(top)
+        if hidden is None or beyond or any(within(path, [top]) for path in hidden):
+            reason = "could print a secret or denied file outside the sandbox"
+            needs[index] = replace(needs[index], exact=True, reason=reason)
+
+
+async def _guard_history(needs: list[Need], git_reads: list[tuple[int, bool]], sandbox: Sandbox) -> None:
+    """Make git ask where it could print a secret, or where the sandbox will keep the repository from it."""
+    above = sandbox.repository_is_above()
+    may_write = any(need.risk is Risk.COMMAND for need in needs)
+    exposed = [(index, prints) for index, prints in git_reads if above or prints or may_write]
+    try:
+        private = bool(exposed) and await sandbox.history_is_private()
+    except ToolError:  # too many files to tell
+        private = True
+    if not (above or private):
+        return
+    for index, prints in exposed:
+        need = needs[index]
+        risk = Risk.OUTSIDE if need.risk in (Risk.COMMAND, Risk.OUTSIDE) else Risk.OUTSIDE_READ
+        reason = "reads a history that may hold a secret file" if private else "reads a repository beyond the workspace"
+        needs[index] = replace(need, risk=risk, reason=reason, exact=need.exact or (private and prints))
+
+
+def _unconfined(needs: list[Need], why: str, spare_filters: bool) -> list[Need]:
+    """The same needs with no sandbox behind them. Beside a part that asks anyway, `| tail` may stay harmless."""
+    spare_filters &= any(need.risk not in (Risk.NONE, Risk.HARMLESS_COMMAND) for need in needs)
+    kept = (Risk.HARMLESS_COMMAND,) if spare_filters else ()
+    return [
+        replace(need, risk=_UNCONFINED[need.risk], reason=why) if need.risk in _UNCONFINED.keys() - kept else need
+        for need in needs
+    ]

@@ -1,0 +1,87 @@
+"""What a command line is seen to touch and to check. Undo and the receipt go by this; permissions never do."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tui_agent.core.action import Check, Risk
+from tui_agent.core.changes import Footprint
+from tui_agent.shell.analysis import programs
+from tui_agent.shell.analysis.places import Places
+from tui_agent.shell.analysis.programs import Effect
+
+_READING = (Risk.NONE, Risk.HARMLESS_COMMAND, Risk.READING_COMMAND, Risk.OUTSIDE_READ)
+_NAME_THEIR_SOURCES = re.compile(r"(bsd)?tar|(un)?zip|7z|g(un)?zip|b(un)?zip2|(un)?xz|(un)?zstd|git|curl|wget|rsync")
+_CHECKERS = re.compile(
+    r"py\.?test|unittest|tox|nox|mypy|(based)?pyright|flake8|pylint|tsc|eslint|jest|vitest|mocha|rspec|phpunit|ctest"
+    r"|rubocop|shellcheck|golangci-lint|(.*[_-])?(tests?|check|lint)([_.-].*)?"
+)
+_TASK_RUNNERS = re.compile(r"make|just|task|rake|ninja|mvnw?|gradlew?|bazel|mix|swift|zig|deno|bun|ruff|biome|hatch")
+_CHECK_TASKS = re.compile(r"((.*[:_-])?(tests?|check|typecheck|lint|build)([:_-].*)?|vet|clippy|verify|nextest)")
+
+
+class Tracker:
+    """Collects a line's footprint and checks, part by part."""
+
+    def __init__(self, places: Places) -> None:
+        self.checks: list[Check] = []
+        self._places = places
+        self._writes: list[Path] = []
+        self._names: list[Path] = []
+        self._complete = self._names_sources = True
+
+    @property
+    def footprint(self) -> Footprint:
+        return Footprint(
+            writes=tuple(dict.fromkeys(self._writes)),
+            names=tuple(dict.fromkeys(self._names)),
+            complete=self._complete,
+            names_sources=self._names_sources,
+        )
+
+    def add_unknown(self) -> None:
+        """Note a part that may touch anything."""
+        self._complete = self._names_sources = False
+
+    def add_paths(self, effect: Effect) -> None:
+        self._writes += _real(self._places.spread([*effect.writes, *effect.destroys]))
+        self._names += _real(self._places.existing([*effect.reads, *effect.may_read, *effect.names]))
+
+    def add_program(self, argv: Sequence[str], effect: Effect, fixed: bool) -> None:
+        """Note a simple command. It is `fixed` if all its words are known before it runs."""
+        if effect.risk in _READING:
+            return
+        name = os.path.basename(argv[0])
+        if name == "git":
+            self._writes += _real(self._places.existing([".git"]))
+        if not (fixed and programs.writes_only_operands(name, effect)):
+            self._complete = False
+            self._names_sources &= fixed and _NAME_THEIR_SOURCES.fullmatch(name) is not None
+        if check := _check_name(argv):
+            self.checks.append(Check(check))
+        elif name != "tee":  # it only keeps a check's output
+            self.checks = [Check(earlier.name, outdated=True) for earlier in self.checks]
+
+
+def _real(paths: Iterable[str]) -> list[Path]:
+    """Where each path leads and, if it is a link, where the link itself is."""
+    places = []
+    for path in paths:
+        places.append(Path(os.path.realpath(path)))
+        if os.path.islink(path):
+            places.append(Path(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
+    return places
+
+
+def _check_name(argv: Sequence[str]) -> str:
+    """A name for the test, lint or build that this command runs, the same whatever its options. Else ""."""
+    name, *words = map(os.path.basename, [argv[0], *programs.operands(argv[1:])])
+    if programs.INTERPRETERS.fullmatch(name) and words and "-c" not in argv and not _TASK_RUNNERS.fullmatch(name):
+        name, *words = words
+    if _CHECKERS.fullmatch(name) or (name == "make" and not words):
+        return name
+    if _TASK_RUNNERS.fullmatch(name) or (programs.FAMILIES.fullmatch(name) and name != "git"):
+        task = next((word for word in words if word != "run"), "")
+        return f"{name} {task}" if _CHECK_TASKS.fullmatch(task) else ""
+    return ""

@@ -1,0 +1,151 @@
+"""What each part of a command line needs leave for, given a working sandbox.
+
+This decides only what asks. What a command that nobody approved can reach is up to the sandbox.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tui_agent.core.action import Need, Risk
+from tui_agent.core.policy.rules import literal
+from tui_agent.shell.analysis import programs, wrappers
+from tui_agent.shell.analysis.footprint import Tracker
+from tui_agent.shell.analysis.git_commands import git_effect
+from tui_agent.shell.analysis.parse import Part, Word, parse
+from tui_agent.shell.analysis.places import DEVICES, UNKNOWN, Granted, Places
+from tui_agent.shell.analysis.programs import Effect
+from tui_agent.shell.analysis.spelling import aliases, loose_aliases, narrowest_pattern
+from tui_agent.workspace.paths import Workspace
+
+_DEPTH = 4  # scripts within scripts
+_SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
+_NOTHING = Word("true", "true")
+
+
+class Judgement:
+    """The needs of one command line. `losses` and `git_reads` point at those that further facts may raise."""
+
+    def __init__(self, line: str, workspace: Workspace, granted: Granted) -> None:
+        self.needs: list[Need] = []
+        self.warnings: list[str] = []
+        self.losses: list[tuple[int, Path]] = []
+        """The index of a need, and an existing path whose content that part destroys."""
+        self.git_reads: list[tuple[int, bool]] = []
+        """The index of a need, and whether that part may print the content of files."""
+        self.searches: list[tuple[int, str]] = []
+        """The index of a need, and a folder from which that part may print any file."""
+        self._places = Places(workspace, granted)
+        self.tracker = Tracker(self._places)
+        self._starts_with_cd = bool(re.match(r"cd [^;&|\n]+(&&|;|\n)", line)) and not re.search(
+            r"[^&>|]&(?![&>])", line
+        )
+        for part in parse(line):
+            self._part(part, 0)
+        if all(need.risk is Risk.NONE for need in self.needs):  # even a comment is not run unconfined for free
+            self.needs.append(Need(Risk.READING_COMMAND, line, "runs a command", opaque=True, span=(0, len(line))))
+
+    def _part(self, part: Part, depth: int) -> None:
+        need = Need(Risk.COMMAND, part.text, opaque=True, span=part.span)
+        match part.kind:
+            case "command":
+                self._command(part, depth)
+            case "substitution":
+                self.needs.append(replace(need, reason="runs a substitution"))
+            case "script":
+                self.needs.append(replace(need, reason="uses shell scripting"))
+                self.tracker.add_unknown()
+            case "unparsed":
+                self._unparsed(part)
+            case _:
+                self._redirect(part, need)
+
+    def _unparsed(self, part: Part) -> None:
+        reason, spellings = "could not be parsed", loose_aliases(part.text)
+        need = Need(Risk.OUTSIDE, part.text, reason, opaque=True, unparsed=True, aliases=spellings, span=part.span)
+        self.needs.append(need)
+        self.tracker.add_unknown()
+
+    def _redirect(self, part: Part, need: Need) -> None:
+        (word,) = part.words
+        paths = [match.value for match in self._places.expand(word)]
+        if all(map(DEVICES.fullmatch, paths)):
+            return
+        if word.dynamic:
+            self.tracker.add_unknown()
+        if part.kind != "read":
+            effect = Effect(writes=paths) if part.kind == "append" else Effect(destroys=paths)
+            self._add(replace(need, reason="writes a file through a redirect"), effect)
+        else:
+            risk = Risk.COMMAND if word.dynamic else Risk.NONE
+            self._add(replace(need, risk=risk, reason="reads through a redirect"), Effect(reads=paths))
+
+    def _command(self, part: Part, depth: int) -> None:
+        wrapping = wrappers.unwrap([word.value for word in part.words])
+        program, *args = part.words[wrapping.start :] or [_NOTHING]
+        if program.dynamic or program.pattern or wrapping.obscure or depth > _DEPTH:
+            self._unparsed(part)
+            return
+        name = os.path.basename(program.value)
+        argv = [program, *(match for word in args for match in self._places.expand(word))]
+        if "xargs" in wrapping.names:
+            argv.append(UNKNOWN)
+        effect = self._effect(argv, wrapping, part)
+        fixed = not any(word.dynamic for word in argv) and os.path.dirname(program.value) in _SYSTEM_FOLDERS
+        self.tracker.add_program([word.value for word in argv], effect, fixed)
+        inner = wrappers.inner_parts(name, args, part)
+        need = Need(
+            effect.risk,
+            part.text,
+            effect.reason,
+            named=_must_name(part.words, wrapping, effect.flag),
+            opaque=bool(inner) or wrapping.hijacks or any(word.dynamic for word in part.words),
+            aliases=aliases([word.value for word in part.words], wrapping.start),
+            span=part.span,
+        )
+        if name == "git" and effect.risk is not Risk.OUTSIDE:
+            self.git_reads.append((len(self.needs), effect.prints_history))
+        pattern = narrowest_pattern(need, part.words, wrapping.start, effect, self._places.folders[0])
+        self._add(replace(need, pattern=pattern), effect)
+        for nested in inner:
+            self._part(replace(nested, span=part.span), depth + 1)
+        surely = self._starts_with_cd and part.span[0] == 0
+        if name in ("cd", "pushd") and not self._places.enter(effect.reads[0], surely):
+            self._unparsed(part)
+
+    def _effect(self, argv: Sequence[Word], wrapping: wrappers.Wrapping, part: Part) -> Effect:
+        """What a program does, allowing for what wraps it and for words that cannot be seen."""
+        program, *args = (word.value for word in argv)
+        folder, name = os.path.split(program)
+        effect = git_effect(args) if name == "git" else programs.effect(name, args, self._places.folders[0])
+        if folder not in _SYSTEM_FOLDERS:
+            effect = replace(effect, names=[*effect.names, program]).at_least(Effect())
+        if any(word.dynamic for word in part.words):
+            effect = effect.at_least(Effect(reason="has words that are only known when it runs"))
+        if unknown := {word.value for word in argv if word.dynamic}:
+            effect = replace(effect, prints_history=True).at_least(Effect(Risk.READING_COMMAND, "reads files"))
+        if unknown.intersection(effect.reads):
+            effect = replace(effect, searches=["/"])
+        if unknown.intersection(effect.destroys) and (effect.warning or effect.flag):
+            effect = effect.at_least(Effect(Risk.OUTSIDE, "destroys files that cannot be listed first"))
+        return effect.at_least(wrapping.effect)
+
+    def _add(self, need: Need, effect: Effect) -> None:
+        self.losses += [
+            (len(self.needs), Path(os.path.realpath(path))) for path in self._places.existing(effect.destroys)
+        ]
+        self.searches += [(len(self.needs), os.path.realpath(path)) for path in self._places.existing(effect.searches)]
+        self.tracker.add_paths(effect)
+        self.warnings += filter(None, [effect.warning])
+        self.needs += [need, *self._places.needs(need, effect)]
+
+
+def _must_name(words: Sequence[Word], wrapping: wrappers.Wrapping, flag: str) -> str:
+    """The start of a command that an allow rule has to spell out: its assignments, and the flag that makes it worse."""
+    length = wrapping.start if wrapping.assigns else 0
+    if flag:
+        length = next((index + 1 for index, word in enumerate(words) if word.value == flag), len(words))
+    return literal(" ".join(word.text for word in words[:length]))

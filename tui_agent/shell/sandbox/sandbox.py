@@ -1,0 +1,250 @@
+"""Running a command in the sandbox, and proving first that the sandbox holds."""
+
+import asyncio
+import os
+import shutil
+import socket
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tui_agent.config.settings import SandboxSettings
+from tui_agent.core.errors import ToolError
+from tui_agent.core.shield import see_through
+from tui_agent.core.text import one_line
+from tui_agent.shell.sandbox import arrivals, bubblewrap, seatbelt
+from tui_agent.shell.sandbox.git_secrets import History
+from tui_agent.shell.sandbox.layout import Layout, Mounts, within
+from tui_agent.shell.sandbox.survey import Findings
+from tui_agent.store.folders import private
+from tui_agent.workspace.git import repository_top
+from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.processes import Exit, Sink, run_process, unattended
+
+_BACK_END = seatbelt if sys.platform == "darwin" else bubblewrap
+_PROBE = 'read -r line <"$1" && echo "$line"; echo written >"$1"; (exec 3<>"/dev/tcp/127.0.0.1/$2"); echo finished'
+_CHECK_SECONDS = 3
+PROBE_SECONDS = 10
+
+
+class Command(Struct, frozen=True):
+    """A program to run in the sandbox. It inherits `descriptors`, and `extend_env` adds to what is left of `env`."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    timeout: float
+    on_output: Sink
+    descriptors: Sequence[int] = ()
+    extend_env: Callable[[Mapping[str, str]], dict[str, str]] = dict
+
+
+class Confined(Struct, frozen=True):
+    """How a sandboxed command ended, and what it could not see."""
+
+    exit: Exit
+    hidden: tuple[str, ...] = ()
+    diff: str = ""
+
+
+class Sandbox:
+    """bubblewrap on Linux and sandbox-exec on macOS. Nothing is looked at or started until it is first used."""
+
+    def __init__(self, workspace: Workspace, settings: SandboxSettings) -> None:
+        self.workspace, self.settings = workspace, settings
+        self._layout = Layout(workspace, settings)
+        self._history = History(workspace, self._read)
+        self._program = ""
+        self.works: bool | None = None
+        """Whether the sandbox held when it was last tried."""
+        self._problem: str | None = None
+        self._overlay: bool | None = None
+        self._probing = asyncio.Lock()
+
+    async def problem(self) -> str:
+        """Why there is no sandbox and how to get one, or "" once a forbidden read, write and connection have failed.
+
+        Only a probe that ran to its end is remembered. One that a busy machine or a full disk spoiled is tried again.
+        """
+        async with self._probing:
+            try:
+                if self._problem is None:
+                    self._problem = self._obstacle() or await self._probe()
+                problem = self._problem
+            except (OSError, ToolError) as error:
+                problem = f"The sandbox could not be set up, and will be tried again. {error}"
+        self.works = not problem
+        return problem
+
+    async def can_rehearse(self) -> bool:
+        """Whether a command can be run so that nothing real changes."""
+        if _BACK_END is not bubblewrap or self.settings.network or self.settings.write or not self.works:
+            return False
+        if self._overlay is None:
+            with suppress(OSError, ToolError):
+                self._overlay = await self._probe_overlay()
+        return bool(self._overlay)
+
+    async def history_is_private(self) -> bool:
+        """Whether git's history holds, or is too large to be cleared of, a file that the sandbox hides."""
+        guarded = [*(await asyncio.to_thread(self._layout.survey)).guarded]
+        if top := repository_top(self.workspace.root):
+            guarded.append(str(top / ".git"))
+        return bool(await self._history.private_stores(guarded))
+
+    def repository_is_above(self) -> bool:
+        """Whether the workspace is only a part of its repository, whose `.git` the sandbox then lacks."""
+        return repository_top(self.workspace.root) not in (None, self.workspace.root)
+
+    async def hidden_paths(self) -> list[str]:
+        """The secret and read-denied paths that a command could reach if it ran outside."""
+        return (await asyncio.to_thread(self._layout.survey)).hidden
+
+    async def run(
+        self, command: Command, writable: bool, on_unexplained: Callable[[list[Path]], None] = lambda paths: None
+    ) -> Confined:
+        """Run `command` in the workspace. Only a command that was judged read-only gets to see a private history.
+
+        However it ends, `on_unexplained` is told the protected paths that have appeared and may be its work.
+        """
+        found, mounts = await self._prepare(writable)
+        try:
+            return await self._start(command, mounts)
+        finally:
+            if writable:
+                await see_through(asyncio.to_thread(arrivals.unexplained, self._layout, found), on_unexplained)
+
+    async def set_aside(self, paths: list[Path]) -> Path:
+        """Move paths out of the workspace, and return the folder that now holds them."""
+        return await asyncio.to_thread(arrivals.set_aside, paths, self._layout.store / "removed")
+
+    async def rehearse(self, command: Command) -> Confined:
+        """Run `command` over a throwaway layer, and give the diff that it would make."""
+        from tui_agent.shell.sandbox.layer import layer_diff
+
+        if not await self.can_rehearse():
+            raise ToolError("A command cannot be rehearsed here.")
+        _, mounts = await self._prepare(writable=True)
+        with self._layer() as layer:
+            ended = await self._start(command, mounts, layer)
+            return replace(ended, diff=await asyncio.to_thread(layer_diff, self.workspace, layer / "upper"))
+
+    async def _prepare(self, writable: bool) -> tuple[Findings, Mounts]:
+        if problem := await self.problem():
+            raise ToolError(problem)
+        found = await asyncio.to_thread(self._layout.survey)
+        stores = await self._history.private_stores(found.guarded) if writable else ()
+        private(Path(self._layout.cache))
+        return found, await asyncio.to_thread(self._layout.mounts, found, writable, stores)
+
+    async def _start(self, command: Command, mounts: Mounts, layer: Path | None = None) -> Confined:
+        layout, network, marks = self._layout, self.settings.network, []
+
+        def on_error(chunk: bytes) -> None:
+            marks.append(chunk.endswith(bubblewrap.LEFTOVERS))
+            command.on_output(chunk.removesuffix(bubblewrap.LEFTOVERS))
+
+        with ExitStack() as stack:
+            if _BACK_END is bubblewrap:
+                temp, args = "/tmp", bubblewrap.arguments(mounts, layout.root, layout.cache, network, layer)
+            else:
+                temp = str(stack.enter_context(_scratch(Path("/private/tmp"))))
+                args = seatbelt.arguments(mounts, temp, network)
+            ended = await run_process(
+                [self._program, *args, *command.argv],
+                cwd=layout.root,
+                env=command.extend_env(layout.environment(command.env, temp, writable=layout.cache in mounts)),
+                timeout=command.timeout,
+                on_output=command.on_output,
+                on_error=on_error if _BACK_END is bubblewrap else None,
+                pass_fds=command.descriptors,
+            )
+        hidden = [path for path, how in mounts.items() if how == "hide" and within(path, [layout.root])]
+        labels = tuple(self.workspace.label(Path(path)) for path in hidden)
+        return Confined(replace(ended, leftovers=ended.leftovers or sum(marks)), labels)
+
+    def _obstacle(self) -> str:
+        if not self.settings.enabled:
+            return "The sandbox is turned off. Set `enabled = true` under `[sandbox]` in config.toml."
+        if Path.home().resolve().is_relative_to(self.workspace.root):
+            return "The workspace holds your whole home folder. Start in a project's folder."
+        self._program = self.workspace.program(_BACK_END.PROGRAM) or ""
+        return "" if self._program else str(_BACK_END.INSTALL)
+
+    async def _probe(self) -> str:
+        with _scratch(self._layout.store) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+            bait = folder / "bait"
+            bait.write_text("leaked\n")
+            _, output = await self._check(_PROBE, str(bait), str(listener.getsockname()[1]))
+            if not output.endswith(b"finished\n"):
+                return f"The sandbox did not start ({one_line(os.fsdecode(output))}). {_BACK_END.REPAIR}"
+            leaks = {
+                "read a private file": b"leaked" in output,
+                "write outside the workspace": bait.read_text() != "leaked\n",
+                "connect to this machine": not self.settings.network and _was_reached(listener),
+            }
+        leaked = " and ".join(what for what, happened in leaks.items() if happened)
+        return leaked and f"The sandbox does not hold: a test command could {leaked}."
+
+    async def _probe_overlay(self) -> bool:
+        with self._layer() as layer:
+            private(Path(self._layout.cache))
+            return (await self._check("true", layer=layer))[0].code == 0
+
+    async def _read(self, script: str, *args: str) -> bytes | None:
+        """The output of a script of our own that only reads, or None if it failed. It is confined if it can be."""
+        chunks: list[bytes] = []
+        argv, env = [self.workspace.bash, "-c", script, "bash", *args], unattended(os.environ)
+        env["PATH"] = os.pathsep.join(self.workspace.program_folders())
+        if self.works and not self.repository_is_above():
+            mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=False))
+            ended = (await self._start(Command(argv, env, _CHECK_SECONDS, chunks.append), mounts)).exit
+        else:
+            ended = await run_process(argv, cwd="/", env=env, timeout=_CHECK_SECONDS, on_output=chunks.append)
+        return b"".join(chunks) if ended.code == 0 else None
+
+    async def _check(self, script: str, *args: str, layer: Path | None = None) -> tuple[Exit, bytes]:
+        """Run a test of our own under the real profile."""
+        mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=bool(layer)))
+        chunks: list[bytes] = []
+        argv = ["bash", "-c", script, "bash", *args]
+        ended = await self._start(Command(argv, unattended(os.environ), PROBE_SECONDS, chunks.append), mounts, layer)
+        if ended.exit.timed_out:
+            raise ToolError(f"Its test command took over {PROBE_SECONDS} seconds; the machine may be busy.")
+        return ended.exit, b"".join(chunks)
+
+    @contextmanager
+    def _layer(self) -> Iterator[Path]:
+        with _scratch(self._layout.store) as layer:
+            (layer / "upper").mkdir()
+            (layer / "work").mkdir()
+            yield layer
+
+
+def _was_reached(listener: socket.socket) -> bool:
+    listener.setblocking(False)
+    with suppress(BlockingIOError), listener.accept()[0]:
+        return True
+    return False
+
+
+@contextmanager
+def _scratch(parent: Path) -> Iterator[Path]:
+    """A private folder that is deleted in the background, as it may have grown large."""
+    folder = private(parent / f"tui-agent-{os.urandom(8).hex()}")
+    try:
+        yield folder
+    finally:
+        asyncio.get_running_loop().run_in_executor(None, _discard, folder)
+
+
+def _discard(folder: Path) -> None:
+    for parent, names, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            if not os.path.islink(path):
+                with suppress(OSError):
+                    os.chmod(path, 0o700)  # overlayfs leaves a folder that nobody may enter
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,30 @@
+"""Allow rules that the user chose to keep for one folder."""
+
+from pathlib import Path
+
+from tui_agent.core.policy.rules import Rule
+from tui_agent.store import records
+from tui_agent.store.folders import folder, workspace_key
+
+
+class _Rules(records.Record):
+    allow: list[str] = []  # noqa: RUF012 (msgspec copies it)
+
+
+class SavedRules:
+    """They live in our data folder, so that neither a repository nor the agent can grant itself one."""
+
+    def __init__(self, root: Path) -> None:
+        self.path = folder("data") / "rules" / f"{workspace_key(root.resolve())}.json"
+
+    def load(self) -> list[str]:
+        return records.read(self.path, _Rules).allow
+
+    def add(self, rule: str) -> None:
+        Rule.parse(rule)
+        with records.editing(self.path, _Rules) as saved:
+            saved.allow = list(dict.fromkeys([*saved.allow, rule]))
+
+    def remove(self, rule: str) -> None:
+        with records.editing(self.path, _Rules) as saved:
+            saved.allow = [kept for kept in saved.allow if kept != rule]

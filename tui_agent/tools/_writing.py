@@ -1,0 +1,178 @@
+"""What write_file and edit_file share: from a file's new text to a previewed, re-checked write."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from tui_agent.core.action import Action, Edit, Job, Need, Output, Risk, Sight
+from tui_agent.core.errors import ToolError
+from tui_agent.core.text import clip, count
+from tui_agent.tools._reading import explained, require_unmoved
+from tui_agent.workspace.check_syntax import LANGUAGES, syntax_error
+from tui_agent.workspace.diffs import unified
+from tui_agent.workspace.files import BOM, EDIT_LIMIT, Busy, TextFile, digest, locked, read_bytes, shown, write_bytes
+from tui_agent.workspace.links import is_shared
+from tui_agent.workspace.paths import Workspace
+
+_REVISION_LIMIT = 4000
+_LOCK_WAITS = 500
+
+
+class Original(Struct, frozen=True):
+    """A file as it was when the call was prepared. An absent file has no `data`."""
+
+    need: Need
+    data: bytes | None
+    file: TextFile
+    links: int = 1
+    shared: bool = False
+    """Whether it has hard links that the write must not reach."""
+
+    @property
+    def path(self) -> Path:
+        return self.need.paths[0]
+
+    @property
+    def label(self) -> str:
+        return shown(self.need.subject)
+
+    @property
+    def text(self) -> str | None:
+        return None if self.data is None else self.file.text
+
+
+async def write_action(
+    workspace: Workspace, path: str, rewrite: Callable[[Original], Awaitable[str]], whole: bool
+) -> Action:
+    """The action that gives a file the text from `rewrite`. With `whole`, the model wrote all of that text."""
+    need = workspace.need(path, "write")
+    if any(workspace.rules.denying_path(spelling, "write") for spelling in need.paths):
+        return _failing(need, ToolError("A deny rule forbids writing this file."))
+    try:
+        with explained(need):
+            original = await asyncio.to_thread(_load, workspace, need)
+            text = await rewrite(original)
+        return await asyncio.to_thread(_propose, original, whole, text, text)
+    except ToolError as error:
+        if workspace.need(path, "read").risk is Risk.NONE:
+            raise
+        return _failing(need, error)  # the error tells of a private file, so it too needs leave
+
+
+def _failing(need: Need, error: ToolError) -> Action:
+    async def run(job: Job) -> Output:
+        raise error
+
+    return Action(run, need.subject, (need,), f"This will write nothing, and tell the model:\n{error}")
+
+
+def _current(path: Path) -> bytes | None:
+    try:
+        return read_bytes(path, EDIT_LIMIT)
+    except FileNotFoundError:
+        return None
+
+
+def _load(workspace: Workspace, need: Need) -> Original:
+    data = _current(need.paths[0])
+    if data is None:
+        return Original(need, None, TextFile(""))
+    path = need.paths[0]
+    original = Original(need, data, TextFile.of(data), links=path.stat().st_nlink, shared=is_shared(workspace, path))
+    if original.file.binary:
+        raise ToolError(f"{original.label} is a binary file, not text.")
+    if not os.access(original.path, os.W_OK):
+        raise ToolError(f"{original.label} is read-only. Ask the user whether it may be changed.")
+    with suppress(UnicodeError):
+        if original.file.encode(original.file.text) == data:
+            return original
+    encoding = original.file.encoding
+    raise ToolError(f"{original.label} has bytes that would not survive being saved as {encoding}. Tell the user.")
+
+
+def _encode(original: Original, text: str) -> bytes:
+    try:
+        data = original.file.encode(text)
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"{original.label} is in {original.file.encoding}, which cannot hold {error.object[error.start]!r}. "
+            "Use another character or an escape."
+        ) from None
+    if len(data) > EDIT_LIMIT:
+        raise ToolError(f"The result would be larger than the limit of {EDIT_LIMIT:,} bytes.")
+    return data
+
+
+def _propose(original: Original, whole: bool, proposed: str, text: str) -> Action:
+    """The action that writes `text`, which is the model's `proposed` text unless the user revised it."""
+    text = text.removeprefix(original.file.bom)
+    data, diff = _encode(original, text), unified(original.text, text, original.need.subject)
+    added, removed = max(diff.count("\n+") - 1, 0), diff.count("\n-")  # less the +++ line
+    revision = unified(proposed, text, original.need.subject)
+    sight = _sight(original, data, text, whole) if len(revision) <= _REVISION_LIMIT else None
+
+    async def run(job: Job) -> Output:
+        warning = await _syntax_warning(original, text)
+        await _commit(original, data)
+        summary = f"+{added} −{removed}"
+        report = f"Wrote {original.label} ({summary})." if diff else f"{original.label} is unchanged."
+        if diff and original.shared:
+            report += " It was a hard link, and is now a copy of its own: its other names are unchanged."
+        if revision:
+            report += " The user revised your text. From yours to what the file now holds:\n"
+            report += clip(revision.split("\n", 2)[2], _REVISION_LIMIT, "read the file").removesuffix("\n")
+        return Output(report + warning, summary=summary, sight=sight)
+
+    async def revise(revised: str) -> Action:
+        return await asyncio.to_thread(_propose, original, whole, proposed, revised)
+
+    verb = "create" if original.data is None else "overwrite" if whole else "edit"
+    preview = f"{verb} {original.label}: {count(added, 'line')} added, {removed:,} removed"
+    edit = Edit(original.path, original.text, text, diff, added, removed)
+    return Action(run, original.need.subject, (original.need,), preview, edit, revise=revise)
+
+
+def _sight(original: Original, data: bytes, text: str, whole: bool) -> Sight:
+    lines = TextFile(text).line_count
+    return Sight(str(original.path), digest(data), 1, lines, lines, "" if whole else digest(original.data or b""))
+
+
+async def _syntax_warning(original: Original, text: str) -> str:
+    """A note if this write breaks the syntax. A file that was broken may be of a dialect that we do not know."""
+    language = LANGUAGES.get(original.path.suffix.lower())
+    error = language and await syntax_error(language, text.removeprefix(BOM))
+    if not language or not error or (original.text and await syntax_error(language, original.text)):
+        return ""
+    return f"\nWarning: the file now has a {language} syntax error: {error}"
+
+
+async def _commit(original: Original, data: bytes) -> None:
+    """Write once the lock is free. Nothing is awaited from the check on, so cancelling cannot leave it half done."""
+    for _ in range(_LOCK_WAITS):
+        with suppress(Busy), explained(original.need), locked(original.path, timeout=0):
+            require_unmoved(original.need)
+            if _current(original.path) != original.data:
+                raise ToolError(f"{original.label} changed after this call was made, so nothing was written. Read it.")
+            if data != original.data:
+                _write(original, data)
+            return
+        await asyncio.sleep(0.02)
+    raise ToolError(f"Another tui-agent is writing {original.label}, so nothing was written. Try again.")
+
+
+def _write(original: Original, data: bytes) -> None:
+    path = original.path
+    linked_since = original.data is not None and path.stat().st_nlink != original.links
+    missing = [folder for folder in path.parents if not folder.exists()]
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_bytes(path, data, unlink=original.shared or linked_since)
+    except OSError:
+        for folder in missing:
+            with suppress(OSError):
+                folder.rmdir()
+        raise

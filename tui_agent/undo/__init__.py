@@ -1,0 +1,1 @@
+"""Checkpoints, and taking changes back."""

@@ -1,0 +1,43 @@
+"""Checking a file's syntax. This is also a program, and so imports nothing of ours at the top."""
+
+import sys
+import warnings
+
+LANGUAGES = {".py": "Python", ".pyi": "Python", ".json": "JSON", ".toml": "TOML"}
+
+_IN_PROCESS = {"Python": 100_000, "JSON": 100_000, "TOML": 20_000}
+"""Characters. The parsers hold the interpreter's lock, so more would freeze the screen."""
+
+
+async def syntax_error(language: str, text: str) -> str:
+    """What is wrong with `text`, or an empty string."""
+    if len(text) <= _IN_PROCESS[language]:
+        return _parse(language, text)
+    from subprocess import PIPE
+
+    from tui_agent.workspace.processes import worker
+
+    async with worker(sys.executable, "-I", "-S", "-Xutf8", __file__, language, env={}, stdin=PIPE) as process:
+        return (await process.communicate(text.encode()))[0].decode()
+
+
+def _parse(language: str, text: str) -> str:
+    try:
+        if language == "Python":
+            import symtable
+
+            with warnings.catch_warnings(action="ignore"):
+                symtable.symtable(text, "", "exec")
+        else:
+            __import__("json" if language == "JSON" else "tomllib").loads(text)
+    except SyntaxError as error:
+        return f"{error.msg} (line {error.lineno})"
+    except ValueError as error:
+        return str(error)
+    except (RecursionError, MemoryError):
+        pass  # too deeply nested to tell
+    return ""
+
+
+if __name__ == "__main__":
+    sys.stdout.write(_parse(sys.argv[1], sys.stdin.read()))

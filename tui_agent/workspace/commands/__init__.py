@@ -1,1 +1,0 @@
-"""Reading a command line, to tell what it needs leave for."""
