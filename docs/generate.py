@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 import typer
 
-from tui_agent import config
 from tui_agent.cli.main import cli
+from tui_agent.config import settings as config
 from tui_agent.core import events
 from tui_agent.tui.commands import COMMANDS
 from tui_agent.tui.keymap import KEYS

@@ -61,7 +61,7 @@ async def test_nothing_disturbs_a_running_turn_and_a_closed_agent_refuses(make_a
     server.says(Raw(60))
     agent = make_agent()
     async for event in agent.stream("go"):
-        if isinstance(event, ev.Requested):
+        if isinstance(event, ev.ModelRequest):
             for attempt in (agent.compact(), agent.carry_out("plan", "auto"), agent.open()):
                 with pytest.raises(AgentError, match="A turn is running"):
                     await attempt
@@ -76,7 +76,9 @@ async def test_a_steering_message_attaches_its_files(make_agent, server, root):
     (root / "a").write_text("CONTENT")
     server.says("One.", "Two.")
     agent = make_agent()
-    agent.listeners.append(lambda event: isinstance(event, ev.Requested) and event.step == 1 and agent.steer("see @a"))
+    agent.listeners.append(
+        lambda event: isinstance(event, ev.ModelRequest) and event.step == 1 and agent.steer("see @a")
+    )
     await agent.run("go")
     assert "CONTENT" in json.dumps(server.requests[1])
 
@@ -101,7 +103,7 @@ async def test_max_cost_needs_every_models_price_at_the_start(make_agent, server
 async def test_a_fork_stays_in_its_folder_and_unsaved_if_asked(make_agent, server, root, tmp_path):
     server.says("Done.")
     agent = make_agent()
-    agent.log.append(ev.Renamed("Named first"))
+    agent.log.append(ev.Title("Named first"))
     await agent.run("go")
     with pytest.raises(AgentError, match="belongs to"):
         Agent(workspace=tmp_path, resume=agent.conversation.id, fork=True)
@@ -133,7 +135,7 @@ async def test_a_fork_that_is_stopped_half_way_is_still_whole(make_agent, server
     agent = make_agent()
     await agent.run("Hi.")
     for number in range(5_000):
-        agent.log.append(ev.Noticed(str(number)))
+        agent.log.append(ev.UserNotice(str(number)))
     original, saved = agent.log.events, agent.conversation.file.path.parent
     forking = asyncio.create_task(agent.open(fork=True))
     while len(list(saved.glob("*.jsonl"))) < 2:

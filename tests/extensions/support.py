@@ -4,7 +4,7 @@ import asyncio
 import sys
 from pathlib import Path
 
-from tui_agent.core.action import Job
+from tui_agent.core.action import RunContext
 
 MCP_SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 
@@ -16,7 +16,7 @@ def write(path, text):
 
 
 async def run(tool, /, **arguments):
-    return await (await tool.prepare(arguments)).run(Job())
+    return await (await tool.prepare(arguments)).run(RunContext())
 
 
 async def until(condition):

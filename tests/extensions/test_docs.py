@@ -61,7 +61,7 @@ async def test_weather_tool(workspace, root, server):
     write(root / name, re.sub(r"https://[\w.]+", server.url, EXAMPLES[name]))
     server.pages["/v1/S%C3%A3o%20Paulo"] = Raw("São Paulo: +24°C".encode())
     (tool,) = load_tools(workspace, True, pytest.fail)
-    assert (await tool.prepare({"city": "Oslo"})).needs
+    assert (await tool.prepare({"city": "Oslo"})).permissions
     assert (await run(tool, city="São Paulo")).text == "São Paulo: +24°C"
 
 

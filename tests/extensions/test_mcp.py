@@ -86,8 +86,12 @@ async def test_a_server_from_its_start_to_its_death(connect, reports, monkeypatc
     assert (state.state, state.tools) == ("ready", 7) and state.tokens > 100
 
     reading, acting = await tools["variable"].prepare({"name": "x"}), await tools["die"].prepare({})
-    assert (reading.needs[0].risk, bool(reading.footprint), reading.needs[0].pattern) == (Risk.OUTSIDE_READ, False, "")
-    assert (acting.needs[0].risk, bool(acting.footprint)) == (Risk.OUTSIDE, True)
+    assert (reading.permissions[0].risk, bool(reading.footprint), reading.permissions[0].pattern) == (
+        Risk.OUTSIDE_READ,
+        False,
+        "",
+    )
+    assert (acting.permissions[0].risk, bool(acting.footprint)) == (Risk.OUTSIDE, True)
 
     assert (await run(tools["variable"], name="PAINT")).text == "red"
     assert (await run(tools["variable"], name="OPENAI_API_KEY")).text == "unset"

@@ -9,9 +9,9 @@ import pytest
 from tests.support import program
 from tests.support.shell import unavailable
 from tui_agent import call
-from tui_agent.core.events import Noticed
+from tui_agent.core.events import UserNotice
 from tui_agent.undo import blobs
-from tui_agent.undo.blobs import Blobs
+from tui_agent.undo.blobs import BlobStore
 
 
 def edit(old, new):
@@ -24,17 +24,19 @@ async def test_a_damaged_store_is_set_aside_and_the_next_step_can_be_undone(make
     server.says(edit("one", "two"), "Done.", call("shell", command="echo three > notes"), "Done.")
     task = ["--base-url", server.url, "-m", "mock"]
     await asyncio.to_thread(program.run, "run", *task, "--mode", "auto", "Go.", cwd=root)
-    with closing(sqlite3.connect(Blobs(root).path)) as db:
+    with closing(sqlite3.connect(BlobStore(root).path)) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    with Blobs(root).path.open("r+b") as store:
+    with BlobStore(root).path.open("r+b") as store:
         store.seek(offset)
         store.write(b"rubbish" * 500)
     assert "sets it aside" in " ".join(program.run("doctor", cwd=root).stdout.split())
     agent = make_agent(mode="auto")
     assert (await agent.run("Go.")).outcome == "done"
-    assert any(isinstance(event, Noticed) and "was damaged" in event.text for event in agent.log.events)
+    assert any(isinstance(event, UserNotice) and "was damaged" in event.text for event in agent.log.events)
     await agent.undo.apply(agent.undo.turn())
-    assert (root / "notes").read_text() == "two" and len(list(Blobs(root).path.parent.glob("*.damaged-*.sqlite3"))) == 1
+    assert (root / "notes").read_text() == "two" and len(
+        list(BlobStore(root).path.parent.glob("*.damaged-*.sqlite3"))
+    ) == 1
     assert "of checkpoints" in program.run("doctor", cwd=root).stdout
 
 
@@ -43,17 +45,17 @@ async def test_a_step_that_cannot_be_captured_asks_first(make_agent, server, roo
     monkeypatch.setattr(blobs, "BUSY_SECONDS", 0.05)
     (root / "notes").write_text("one")
     (root / "script").write_text("echo two > notes")
-    Blobs(root).prepare()
+    BlobStore(root).prepare()
     server.says(step, "Done.", step, "Done.")
     asked = []
-    with closing(sqlite3.connect(Blobs(root).path)) as other:
+    with closing(sqlite3.connect(BlobStore(root).path)) as other:
         other.execute("BEGIN EXCLUSIVE")
         assert (await make_agent(mode="auto").run("Go.")).outcome == "denied"
         assert "locked" in server.results()[0] and (root / "notes").read_text() == "one"
         agent = make_agent(mode="auto", approve=lambda approval: asked.append(approval) or True)
         assert (await agent.run("Go.")).receipt.gaps
     assert "locked" in asked[0].coverage.obstacle and (root / "notes").read_text().strip() == "two"
-    assert agent.log.transcript.steps[2].judged.confinement == ("workspace" if step.name == "shell" else "none")
+    assert agent.log.transcript.steps[2].approval.confinement == ("workspace" if step.name == "shell" else "none")
 
 
 @pytest.mark.parametrize("filler", ["cat /dev/zero > filler", "for n in $(seq 99); do seq $n 99999 > filler$n; done"])

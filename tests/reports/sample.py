@@ -21,7 +21,7 @@ class Story:
         self.log, self.id, self.path = self.conversation.log, self.conversation.id, self.conversation.file.path
         self.transcript = self.log.transcript
         self.now = time.time() - days_ago * 86_400
-        self.add(ev.Briefed, "Be brief.", (ToolSpec("read_file", "Read.", {}),))
+        self.add(ev.SystemPrompt, "Be brief.", (ToolSpec("read_file", "Read.", {}),))
 
     def add(self, kind, *values, after=0, **named):
         self.now += after
@@ -29,27 +29,27 @@ class Story:
 
     def ask(self, text):
         self._first = self.log.next_step
-        self.add(ev.Prompted, text, self.transcript.turn + 1)
+        self.add(ev.UserPrompt, text, self.transcript.turn + 1)
         return self
 
     def reply(self, text="", calls=(), model="big", usage=USAGE, parent=0):
         step = self.log.next_step
-        self.add(ev.Requested, step, model, parent=parent)
+        self.add(ev.ModelRequest, step, model, parent=parent)
         steps = tuple(range(step + 1, step + 1 + len(calls)))
-        self.add(ev.Replied, step, Reply(text, calls=calls, usage=usage), steps, after=2, parent=parent)
+        self.add(ev.ModelReply, step, Reply(text, calls=calls, usage=usage), steps, after=2, parent=parent)
         return self
 
     def begin(self, tool, target, text="", diff="", parent=0):
         call = Call(tool, json.dumps({"path": target}))
         step = self.reply(text, (call,), parent=parent).transcript.last_step
-        self.add(ev.Called, step, call, target, diff, parent=parent)
+        self.add(ev.ToolCall, step, call, target, diff, parent=parent)
         return step
 
     def use(self, tool, target, result="fine", status="ok", by="", text="", diff="", parent=0, **named):
         step = self.begin(tool, target, text, diff, parent)
         if by:
-            self.add(ev.Judged, step, status != "denied", by, after=5 * (by == "you"), parent=parent)
-        self.add(ev.Returned, step, status, result, after=0.5, parent=parent, **named)
+            self.add(ev.ApprovalResult, step, status != "denied", by, after=5 * (by == "you"), parent=parent)
+        self.add(ev.ToolResult, step, status, result, after=0.5, parent=parent, **named)
         return self
 
     def end(self, outcome="done", reason=""):
@@ -66,7 +66,7 @@ def bug_fix(root):
     story.use("read_file", "cart.py", "1 def total(items, rate):", summary="16 lines")
     helper = story.begin("delegate", "Find the callers of total()")
     story.use("search", "total", "shop.py:3", summary="2 matches", parent=helper).reply("Only shop.py.", parent=helper)
-    story.add(ev.Returned, helper, "ok", "Only shop.py.")
+    story.add(ev.ToolResult, helper, "ok", "Only shop.py.")
     diff = unified("def total():\n    return net * rate * rate\n", "def total():\n    return net * rate\n", "cart.py")
     changes = Changes((FileChange("cart.py", FileState("file", "a"), FileState("file", "b"), 1, 1),))
     said = "The rate is applied **twice** in `total()`."
@@ -75,5 +75,5 @@ def bug_fix(root):
     story.reply("Fixed:\n\n- the rate applies once\n- all tests pass\n\n```python\nassert 1 <total\n```").end()
     story.ask("Now push it.").use("shell", "git push", "The user denied this call.", "denied", by="you")
     story.end("limit", "Stopped after 1 model request (--max-steps).")
-    story.add(ev.Undone, (9,), changes)
+    story.add(ev.UndoResult, (9,), changes)
     return story

@@ -38,8 +38,8 @@ class Page(HTMLParser):
 
 def everywhere(root, text):
     story = Story(root).ask(text).use(text, text, text, by=text, text=text, diff=text, summary=text)
-    story.add(ev.Noticed, text)
-    story.add(ev.Planned, text)
+    story.add(ev.UserNotice, text)
+    story.add(ev.PlanUpdate, text)
     story.reply(text, model=text).end("error", text).ask("The end.")
     return story.transcript
 
@@ -106,7 +106,7 @@ def test_the_page_nests_sub_agents_draws_bars_and_has_both_schemes(root):
 
 def test_rewound_unfinished_and_refused_steps_are_told_apart(root):
     story = Story(root).ask("First").use("shell", "make").end()
-    story.add(ev.Rewound, 1)
+    story.add(ev.Rewind, 1)
     story.ask("Second").use("edit_file", "a", status="denied", by="you", diff="+x").begin("shell", "sleep 9")
     markdown = to_markdown(story.transcript)
     assert re.search(r"Diff, not applied.*sleep 9 \| unfinished.*## Rewound.*shell make", markdown, re.DOTALL)

@@ -57,9 +57,9 @@ async def test_a_log_cut_anywhere_resumes_into_a_history_that_the_server_accepts
         await agent.close()
         assert path.read_bytes().startswith(whole[:cut])
         events, damage = conversations.read(path)
-        assert bool(damage) == (cut + 9 in ends) == any(isinstance(event, ev.Noticed) for event in events)
-        results = [event.step for event in events if isinstance(event, ev.Returned)]
-        assert sorted(results) == [step for event in events if isinstance(event, ev.Replied) for step in event.steps]
+        assert bool(damage) == (cut + 9 in ends) == any(isinstance(event, ev.UserNotice) for event in events)
+        results = [event.step for event in events if isinstance(event, ev.ToolResult)]
+        assert sorted(results) == [step for event in events if isinstance(event, ev.ModelReply) for step in event.steps]
     assert not (root / "b").exists(), "nothing is run again"
     assert any("Outcome unknown" in json.dumps(request) for request in server.requests)
 
@@ -80,7 +80,7 @@ def test_damaged_lines_are_skipped(saved, root, damage):
 def test_any_text_comes_back_as_it_was(root, text):
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     conversation = Conversation.new(root)
-    conversation.log.append(ev.Prompted(text, 1))
+    conversation.log.append(ev.UserPrompt(text, 1))
     conversation.close()
     assert conversations.read(conversation.file.path) == (conversation.log.events, "")
 
@@ -105,16 +105,16 @@ async def test_a_second_holder_is_told_who_has_it_and_can_fork(saved, make_agent
 def test_a_full_disk_is_noticed_and_nothing_is_lost_once_there_is_room(root, goes_on):
     conversation = Conversation.new(root)
     log = conversation.log
-    log.append(ev.Prompted("first", 1))
+    log.append(ev.UserPrompt("first", 1))
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (conversation.file.path.stat().st_size + 10, limits[1]))
     try:
-        log.append(ev.Prompted("second", 2))
+        log.append(ev.UserPrompt("second", 2))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert log.unsaved and not conversation.saved
-    log.append(ev.Prompted("third", 3)) if goes_on else conversation.close()
+    log.append(ev.UserPrompt("third", 3)) if goes_on else conversation.close()
     assert conversation.saved
     assert conversations.read(conversation.file.path) == (log.events, "")
 
@@ -135,5 +135,5 @@ async def test_a_conversation_stays_in_its_folder(saved, tmp_path):
 
 async def test_a_listing_shows_the_given_name(saved, make_agent, root):
     assert [listing.title for listing in conversations.listings(root)] == ["Do things"]
-    make_agent(resume="latest").log.append(ev.Renamed("Better"))
+    make_agent(resume="latest").log.append(ev.Title("Better"))
     assert [listing.title for listing in conversations.listings(root)] == ["Better"]

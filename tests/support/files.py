@@ -1,6 +1,6 @@
 """Calling the file tools as the loop does."""
 
-from tui_agent.core.action import Job
+from tui_agent.core.action import RunContext
 
 ENCODED = {
     "utf-8": "# naïve ✓ 说明",
@@ -17,7 +17,7 @@ ENCODED = {
 
 async def call(tool, **arguments):
     """Prepare a call and run it."""
-    return await (await tool.prepare(arguments)).run(Job())
+    return await (await tool.prepare(arguments)).run(RunContext())
 
 
 def fill(root, files):

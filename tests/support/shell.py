@@ -7,7 +7,7 @@ import pytest
 
 from tui_agent.config.load import load
 from tui_agent.config.settings import SandboxSettings
-from tui_agent.core.action import Job
+from tui_agent.core.action import RunContext
 from tui_agent.core.policy.policy import Policy
 from tui_agent.shell.sandbox.sandbox import Sandbox
 from tui_agent.tools.shell import Shell, shell
@@ -37,13 +37,13 @@ class Bench:
         return await self.tool.prepare({"command": command, **arguments})
 
     async def run(self, command, confinement="workspace", **arguments):
-        return await (await self.prepare(command, **arguments)).run(Job(confinement=confinement))
+        return await (await self.prepare(command, **arguments)).run(RunContext(confinement=confinement))
 
     async def rehearse(self, command):
         action = await self.prepare(command)
         if not action.rehearse:
             unavailable("This bubblewrap or kernel has no unprivileged overlay.")
-        return await action.rehearse(Job())
+        return await action.rehearse(RunContext())
 
     def policy(self, mode="ask", allow=()):
         return Policy(self.workspace.rules, mode=mode, allow=allow)

@@ -4,10 +4,10 @@ import os
 import stat
 import subprocess
 
-from tui_agent.core.events import Called, Judged, Prompted, Replied, Requested, Returned
+from tui_agent.core.events import ApprovalResult, ModelReply, ModelRequest, ToolCall, ToolResult, UserPrompt
 from tui_agent.core.log.log import Log
 from tui_agent.core.model import Call, Reply
-from tui_agent.shell.analysis.judge import Judgement
+from tui_agent.shell.analysis.judge import LineAnalysis
 from tui_agent.undo.checkpoints import Checkpointer
 from tui_agent.undo.undo import Undo
 from tui_agent.workspace.paths import Workspace
@@ -38,19 +38,19 @@ class Steps:
         self.new_turn()
 
     def new_turn(self):
-        self.log.append(Prompted("go", self.log.transcript.turn + 1))
+        self.log.append(UserPrompt("go", self.log.transcript.turn + 1))
 
     def begin(self, tool, by_user=False):
         number = self.log.next_step + 1
         if not by_user:
-            self.log.append(Requested(number - 1, "model"))
-            self.log.append(Replied(number - 1, Reply(calls=(Call(tool),)), (number,)))
-        self.log.append(Called(number, Call(tool)))
-        self.log.append(Judged(number, True, "you"))
+            self.log.append(ModelRequest(number - 1, "model"))
+            self.log.append(ModelReply(number - 1, Reply(calls=(Call(tool),)), (number,)))
+        self.log.append(ToolCall(number, Call(tool)))
+        self.log.append(ApprovalResult(number, True, "you"))
         return number
 
     def footprint(self, command):
-        return Judgement(command, self.checkpointer.workspace, {"read": [], "write": []}).tracker.footprint
+        return LineAnalysis(command, self.checkpointer.workspace, {"read": [], "write": []}).tracker.footprint
 
     async def shell(self, command, check=True, by_user=False):
         number, checkpoint = (
@@ -75,5 +75,5 @@ class Steps:
 
     async def end(self, number, checkpoint):
         self.changes = await checkpoint.changes()
-        self.log.append(Returned(number, "ok", "", changes=self.changes))
+        self.log.append(ToolResult(number, "ok", "", changes=self.changes))
         return number

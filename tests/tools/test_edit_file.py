@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.files import ENCODED, call, fill
-from tui_agent.core.action import Job
+from tui_agent.core.action import RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.tools.edit_file import edit_file
 from tui_agent.workspace.diffs import keep_hunks
@@ -26,7 +26,7 @@ def prepare(workspace):
 def edit(root, prepare):
     async def edit(content, old, new, path="f", **more):
         fill(root, {path: content})
-        return await (await prepare(old, new, path, **more)).run(Job())
+        return await (await prepare(old, new, path, **more)).run(RunContext())
 
     return edit
 
@@ -106,9 +106,9 @@ async def test_a_miss_in_a_private_file_is_told_only_once_allowed(root, prepare,
     fill(root, {".env": "KEY=1", "../outside": "KEY=1"})
     (root / "link").symlink_to(".env")
     miss, hit = await prepare("KEY=2", "x", path), await prepare("KEY=1", "x", path)
-    assert (miss.needs, miss.target) == (hit.needs, hit.target)
+    assert (miss.permissions, miss.target) == (hit.permissions, hit.target)
     with pytest.raises(ToolError, match=r"KEY=1|does not exist"):
-        await miss.run(Job())
+        await miss.run(RunContext())
 
 
 async def test_a_denied_file_is_not_even_read(root):
@@ -144,7 +144,7 @@ async def test_the_preview_is_whole_and_is_what_gets_written(root, prepare):
     assert f"+{'x' * 2600} new\r\n" in action.edit.diff
     assert "-end\n\\ No newline at end of file\n" in action.edit.diff
     assert (root / "real").read_bytes() == before.encode()
-    output = await action.run(Job())
+    output = await action.run(RunContext())
     assert (root / "f").read_bytes() == action.edit.after.encode()
     assert output.summary == "+2 −2"
     assert (output.sight.base, output.sight.digest) == (digest(before.encode()), digest(action.edit.after.encode()))
@@ -154,10 +154,10 @@ async def test_a_touch_does_not_block_a_write_but_a_change_does(root, prepare):
     fill(root, {"f": "a b"})
     first, second = await prepare("a", "1"), await prepare("b", "2")
     os.utime(root / "f", (1, 1))
-    await first.run(Job())
+    await first.run(RunContext())
     with pytest.raises(ToolError, match="changed"):
-        await second.run(Job())
-    await (await prepare("b", "2")).run(Job())
+        await second.run(RunContext())
+    await (await prepare("b", "2")).run(RunContext())
     assert (root / "f").read_text() == "1 2"
 
 
@@ -166,8 +166,8 @@ async def test_a_write_waits_for_the_lock_and_can_be_cancelled_meanwhile(root, p
     action = await prepare("a", "b")
     with locked(root / "f"):
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(action.run(Job()), 0.03)
-        waiting = asyncio.create_task(action.run(Job()))
+            await asyncio.wait_for(action.run(RunContext()), 0.03)
+        waiting = asyncio.create_task(action.run(RunContext()))
         await asyncio.sleep(0)
         assert (root / "f").read_text() == "a"
     await waiting
@@ -178,7 +178,7 @@ async def test_the_users_revision_is_written_in_the_files_encoding_and_told_to_t
     fill(root, {"f": ("old\n" + "-\n" * 10 + "old\n").encode("utf-16")})
     action = await prepare("old", "new", replace_all=True)
     revised = await action.revise(keep_hunks(action.edit.before, action.edit.after, {0}))
-    output = await revised.run(Job())
+    output = await revised.run(RunContext())
     assert (root / "f").read_bytes() == ("new\n" + "-\n" * 10 + "old\n").encode("utf-16")
     assert "The user revised" in output.text
     assert output.text.endswith("-new\n+old")

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from tui_agent.core.action import Job, Risk
+from tui_agent.core.action import Risk, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.memory.memories import Memories
 from tui_agent.tools.memory import memory
@@ -13,7 +13,7 @@ def tool(root):
 
 
 async def run(tool, **arguments):
-    return (await (await tool.prepare(arguments)).run(Job())).text
+    return (await (await tool.prepare(arguments)).run(RunContext())).text
 
 
 async def test_save_search_forget(tool):
@@ -27,10 +27,10 @@ async def test_writes_ask_with_the_whole_text_and_searching_does_not(tool, root)
     text = "A long fact.\n" * 40 + "The end."
     saving = await tool.prepare({"action": "save", "text": text})
     assert Memories(root).all() == []
-    await saving.run(Job())
+    await saving.run(RunContext())
     for action in (saving, await tool.prepare({"action": "forget", "id": 1})):
-        assert (action.preview, [need.risk for need in action.needs]) == (text, [Risk.OUTSIDE])
-    assert (await tool.prepare({"action": "search", "text": "fact"})).needs == ()
+        assert (action.preview, [permission.risk for permission in action.permissions]) == (text, [Risk.OUTSIDE])
+    assert (await tool.prepare({"action": "search", "text": "fact"})).permissions == ()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from tests.support.files import ENCODED, call, fill
-from tui_agent.core.action import Job, Risk, Sight
+from tui_agent.core.action import FileView, Risk, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT
 from tui_agent.tools.calculator import calculator
@@ -35,7 +35,7 @@ async def test_lines_are_numbered_and_keep_their_tabs(root, read):
     fill(root, {"Makefile": "all:\r\n\tcc\fx\u2028y\n\n"})
     output = await read("Makefile")
     assert (output.text, output.summary) == ("1|all:\n2|\tcc\fx\u2028y\n3|", "3 lines")
-    assert output.sight == Sight(str(root / "Makefile"), digest((root / "Makefile").read_bytes()), 1, 3, 3)
+    assert output.sight == FileView(str(root / "Makefile"), digest((root / "Makefile").read_bytes()), 1, 3, 3)
 
 
 @pytest.mark.parametrize("encoding", ENCODED)
@@ -111,7 +111,7 @@ async def test_suggestions_leave_out_secret_and_denied_files(root):
 
 async def test_preparing_does_not_tell_whether_an_outside_file_exists(workspace):
     action = await read_file.bind(workspace).prepare({"path": "../absent"})
-    assert action.needs[0].risk is Risk.PRIVATE_READ
+    assert action.permissions[0].risk is Risk.PRIVATE_READ
 
 
 async def test_a_file_swapped_for_a_link_after_judging_is_not_read(root, workspace):
@@ -119,4 +119,4 @@ async def test_a_file_swapped_for_a_link_after_judging_is_not_read(root, workspa
     action = await read_file.bind(workspace).prepare({"path": "a"})
     (root / "a").symlink_to(".env")
     with pytest.raises(ToolError, match="changed into a link"):
-        await action.run(Job())
+        await action.run(RunContext())

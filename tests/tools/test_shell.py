@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support.shell import Bench, repository, write
-from tui_agent.core.action import Job, Output, Risk
+from tui_agent.core.action import Output, Risk, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT
 
@@ -22,7 +22,7 @@ async def test_output_exit_code_and_summary(bench, root):
 
 async def test_a_timeout_returns_what_was_printed_and_streams_it(bench):
     streamed = []
-    output = await (await bench.prepare("echo early; sleep 60", timeout=0.3)).run(Job(stream=streamed.append))
+    output = await (await bench.prepare("echo early; sleep 60", timeout=0.3)).run(RunContext(stream=streamed.append))
     assert output.text.startswith("early\n[Timed out after 0.3 s") and output.failed and output.exit_code is None
     assert streamed == ["early\n"]
 
@@ -30,7 +30,7 @@ async def test_a_timeout_returns_what_was_printed_and_streams_it(bench):
 async def test_a_flood_is_cut_and_keeps_the_final_error(bench):
     streamed = []
     action = await bench.prepare("yes | head -c 30000000; echo the error; exit 1")
-    text = (await action.run(Job(stream=streamed.append))).text
+    text = (await action.run(RunContext(stream=streamed.append))).text
     assert len(text) <= RESULT_LIMIT and "bytes cut" in text and text.endswith("the error\n[exit code 1]")
     assert sum(map(len, streamed)) < 1_000_000
 
@@ -52,8 +52,8 @@ async def test_an_approved_command_has_the_users_environment_but_not_our_keys_or
 
 async def test_an_edited_command_is_judged_afresh(bench):
     action = await (await bench.prepare("ls")).revise("rm x; echo edited")
-    assert action.preview == "rm x; echo edited" and action.warning and action.needs[0].risk is Risk.OUTSIDE
-    assert (await action.run(Job())).text.endswith("edited\n[`rm x` failed with exit code 1]")
+    assert action.preview == "rm x; echo edited" and action.warning and action.permissions[0].risk is Risk.OUTSIDE
+    assert (await action.run(RunContext())).text.endswith("edited\n[`rm x` failed with exit code 1]")
 
 
 @pytest.mark.parametrize(

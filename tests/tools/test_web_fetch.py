@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.server import Raw, Server
-from tui_agent.core.action import Job, Risk
+from tui_agent.core.action import Risk, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.policy.rules import Rules
 from tui_agent.tools.web_fetch import PART, web_fetch
@@ -20,7 +20,7 @@ def page(*parts, kind="text/html", status=200, **headers):
 
 async def fetch(server, response, **arguments):
     server.pages["/v1/page"] = response
-    return await (await web_fetch.prepare({"url": f"{server.url}/page", **arguments})).run(Job())
+    return await (await web_fetch.prepare({"url": f"{server.url}/page", **arguments})).run(RunContext())
 
 
 def test_the_spec_is_small():
@@ -39,15 +39,15 @@ def test_the_spec_is_small():
     ],
 )
 async def test_it_asks_for_the_host_that_it_would_reach(url, host):
-    (need,) = (await web_fetch.prepare({"url": url})).needs
-    assert (need.risk, need.subject, need.pattern) == (Risk.OUTSIDE_READ, host, host)
+    (permission,) = (await web_fetch.prepare({"url": url})).permissions
+    assert (permission.risk, permission.subject, permission.pattern) == (Risk.OUTSIDE_READ, host, host)
 
 
 async def test_the_whole_url_is_shown_and_a_denied_host_is_denied_on_any_port(root):
     url = "https://docs.example:8443/?q=" + "x" * 3000
     action = await web_fetch.prepare({"url": url})
     assert action.preview == url
-    assert Rules(root, ["web_fetch(docs.example)"]).denying("web_fetch", action.needs)
+    assert Rules(root, ["web_fetch(docs.example)"]).denying("web_fetch", action.permissions)
 
 
 @given(st.lists(st.sampled_from(["http://", "file://", "xn--", "99999", *"a.:/@[]%\\ \n\0é\ud800*"])).map("".join))
@@ -57,7 +57,7 @@ async def test_any_url_is_prepared_or_refused_with_advice(url):
     except ToolError as error:
         assert "https://" in str(error)
     else:
-        assert action.preview.startswith("http://") and action.needs[0].subject.isascii()
+        assert action.preview.startswith("http://") and action.permissions[0].subject.isascii()
 
 
 async def test_html_becomes_markdown(server):
@@ -125,4 +125,4 @@ async def test_an_error_page_fails_briefly(server):
 async def test_a_refused_connection_is_explained():
     with socket.socket() as closed, pytest.raises(ToolError, match="Could not fetch"):
         closed.bind(("127.0.0.1", 0))
-        await (await web_fetch.prepare({"url": f"http://127.0.0.1:{closed.getsockname()[1]}"})).run(Job())
+        await (await web_fetch.prepare({"url": f"http://127.0.0.1:{closed.getsockname()[1]}"})).run(RunContext())

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.support.files import call, fill
-from tui_agent.core.action import Job, Sight
+from tui_agent.core.action import FileView, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.tools.write_file import write_file
 from tui_agent.workspace.files import digest
@@ -17,9 +17,9 @@ def write(workspace):
 async def test_folders_are_made_only_when_the_call_runs(root, write):
     action = await write.prepare({"path": "a/b/c.txt", "content": "é\n"})
     assert (action.edit.before, os.listdir(root)) == (None, [])
-    output = await action.run(Job())
+    output = await action.run(RunContext())
     assert (root / "a/b/c.txt").read_bytes() == "é\n".encode()
-    assert output.sight == Sight(str(root / "a/b/c.txt"), digest("é\n".encode()), 1, 1, 1)
+    assert output.sight == FileView(str(root / "a/b/c.txt"), digest("é\n".encode()), 1, 1, 1)
 
 
 async def test_overwriting_needs_the_current_content_to_be_known(root, workspace):
@@ -44,7 +44,7 @@ async def test_a_file_that_appeared_after_the_preview_is_kept(root, write):
     action = await write.prepare({"path": "f", "content": "ours"})
     fill(root, {"f": "theirs"})
     with pytest.raises(ToolError, match="changed"):
-        await action.run(Job())
+        await action.run(RunContext())
     assert (root / "f").read_text() == "theirs"
 
 
@@ -52,7 +52,7 @@ async def test_a_folder_swapped_for_a_link_after_the_preview_is_not_followed(roo
     action = await write.prepare({"path": "sub/f", "content": "x"})
     (root / "sub").symlink_to(root.parent)
     with pytest.raises(ToolError, match="changed into a link"):
-        await action.run(Job())
+        await action.run(RunContext())
     assert not (root.parent / "f").exists()
 
 

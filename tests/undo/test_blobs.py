@@ -4,7 +4,7 @@ import time
 import pytest
 
 from tui_agent.undo import blobs
-from tui_agent.undo.blobs import Blobs
+from tui_agent.undo.blobs import BlobStore
 from tui_agent.workspace.files import digest
 
 
@@ -28,45 +28,45 @@ def keep(store, data):
 
 def test_the_store_is_private_and_keeps_each_content_once(root, home):
     data = os.urandom(100_000)
-    names = {keep(Blobs(root), data) for _ in range(5)}
+    names = {keep(BlobStore(root), data) for _ in range(5)}
     paths = list((home / "data").rglob("*"))
-    assert [Blobs(root).get(name) for name in names] == [data]
+    assert [BlobStore(root).get(name) for name in names] == [data]
     assert sum(path.stat().st_size for path in paths if path.name != "reserve") < 200_000
     assert not any(path.stat().st_mode & 0o077 for path in paths)
 
 
 def test_damaged_content_is_never_returned(root):
-    store = Blobs(root)
+    store = BlobStore(root)
     store.put({digest(b"right"): b"wrong"})
     assert store.get(digest(b"right")) is None
 
 
 def test_old_contents_are_pruned_but_not_those_still_in_the_tree(root, wait):
-    old = keep(Blobs(root), b"old")
-    Blobs(root).put({digest(b"there"): b"there"}, [("path", b"stamp", digest(b"there"))])
+    old = keep(BlobStore(root), b"old")
+    BlobStore(root).put({digest(b"there"): b"there"}, [("path", b"stamp", digest(b"there"))])
     wait(20)
-    young = keep(Blobs(root), b"young")
+    young = keep(BlobStore(root), b"young")
     wait(11)
-    assert Blobs(root).get(old) == b"old"
-    Blobs(root).prepare()
-    assert [Blobs(root).get(name) for name in (old, young, digest(b"there"))] == [None, b"young", b"there"]
+    assert BlobStore(root).get(old) == b"old"
+    BlobStore(root).prepare()
+    assert [BlobStore(root).get(name) for name in (old, young, digest(b"there"))] == [None, b"young", b"there"]
 
 
 def test_a_store_over_half_full_loses_large_old_contents_and_only_for_a_checkpoint(root, wait, monkeypatch):
     monkeypatch.setattr(blobs, "STORE_BYTES", 1_600_000)
-    store = Blobs(root)
+    store = BlobStore(root)
     names = {"old note": keep(store, b"note"), "old": keep(store, os.urandom(500_000))}
     wait(2)
     names |= {"recent note": keep(store, b"later"), "recent": keep(store, os.urandom(850_000))}
     wait(3)
-    assert all(Blobs(root).get(digest) for digest in names.values())
-    Blobs(root).prepare()
+    assert all(BlobStore(root).get(digest) for digest in names.values())
+    BlobStore(root).prepare()
     assert [name for name, digest in names.items() if not store.get(digest)] == ["old"]
 
 
 def test_a_long_session_makes_room_and_never_loses_a_recent_note(root, monkeypatch):
     monkeypatch.setattr(blobs, "STORE_BYTES", 4_000_000)
-    store, notes = Blobs(root), []
+    store, notes = BlobStore(root), []
     for number in range(40):
         notes.append(keep(store, b"note %d" % number))
         store.require_room(300_000)
@@ -75,25 +75,25 @@ def test_a_long_session_makes_room_and_never_loses_a_recent_note(root, monkeypat
 
 
 def test_pruning_spares_a_content_that_no_step_has_claimed_yet(root, wait):
-    store = Blobs(root)
+    store = BlobStore(root)
     store.put({digest(b"before"): b"before"})
     wait(2)
-    Blobs(root).prepare()
+    BlobStore(root).prepare()
     assert store.get(digest(b"before")) == b"before"
 
 
 @pytest.mark.parametrize("cause", ["age", "size"])
 def test_idle_stores_are_removed_but_nothing_that_is_in_use(root, wait, monkeypatch, cause):
-    live, idle = Blobs(root / "live"), Blobs(root / "idle").path
+    live, idle = BlobStore(root / "live"), BlobStore(root / "idle").path
     name = keep(live, b"x")
-    keep(Blobs(root / "idle"), b"x")
+    keep(BlobStore(root / "idle"), b"x")
     if cause == "age":
         wait(31)
     else:
         monkeypatch.setattr(blobs, "ALL_STORES_BYTES", 1)
-        keep(Blobs(root / "new"), b"y")
+        keep(BlobStore(root / "new"), b"y")
         assert idle.exists()
         wait(2)
-    keep(Blobs(root / "new"), b"y")
-    assert Blobs(root / "live").get(name) == b"x"
+    keep(BlobStore(root / "new"), b"y")
+    assert BlobStore(root / "live").get(name) == b"x"
     assert not idle.exists()

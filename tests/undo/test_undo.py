@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.steps import Steps, sh, tree
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Noted, Returned, SavedEvent, Undone
+from tui_agent.core.events import ModelNote, SavedEvent, ToolResult, UndoResult
 
 TEXT = "".join(f"line {number}\n" for number in range(12))
 
@@ -154,7 +154,7 @@ async def test_undo_works_after_a_restart_and_the_model_is_told(steps, root):
     await resumed.undo_turn()
     assert (root / "a.txt").read_text() == TEXT
     undone, note = resumed.log.events[-2:]
-    assert isinstance(undone, Undone) and isinstance(note, Noted) and "Changed: a.txt." in note.text
+    assert isinstance(undone, UndoResult) and isinstance(note, ModelNote) and "Changed: a.txt." in note.text
 
 
 async def test_a_missing_backup_never_means_delete(steps, root, home):
@@ -191,7 +191,7 @@ async def test_a_file_that_grew_too_large_comes_back_once_it_is_moved_away(steps
 
 async def test_a_step_with_an_unknown_outcome_is_stated(steps):
     number = steps.begin("shell")
-    steps.log.append(Returned(number, "unknown", ""))
+    steps.log.append(ToolResult(number, "unknown", ""))
     assert steps.undo.turn().gaps == (f"Step {number}: The outcome is unknown, so any changes stay.",)
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from tui_agent.agent import briefing
-from tui_agent.agent.conversation import Conversation, Permissions
+from tui_agent.agent.conversation import Conversation, GrantedRules
 from tui_agent.agent.project import Toolbox
 from tui_agent.config.load import load
 from tui_agent.core import prompts
 from tui_agent.core.approval import Approval, Approver, Decision
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Event, Mode, Noticed, Planned, Prompted, Result
+from tui_agent.core.events import Event, Mode, PlanUpdate, Result, UserNotice, UserPrompt
 from tui_agent.core.log.log import Listener, Log
 from tui_agent.core.loop.limits import Budget
 from tui_agent.core.loop.loop import Loop
@@ -24,7 +24,7 @@ from tui_agent.core.loop.runtime import Role, Runtime
 from tui_agent.core.loop.turn import run_turn
 from tui_agent.core.model import Call, Model
 from tui_agent.core.policy.policy import Policy
-from tui_agent.core.shield import see_through
+from tui_agent.core.shield import uncancellable
 from tui_agent.core.text import clip
 from tui_agent.core.tool import Tool
 from tui_agent.extensions.hooks import CommandHooks
@@ -133,7 +133,7 @@ class Agent:
         """Add a message to the running turn. The model gets it with its next step."""
         if not self.working:
             raise AgentError("No turn is running.")
-        self.log.append(Prompted(_checked(message), steers=True))
+        self.log.append(UserPrompt(_checked(message), steers=True))
         self.loop.own_calls += briefing.mentioned(self.workspace, message)
 
     def interrupt(self) -> None:
@@ -178,7 +178,7 @@ class Agent:
         async def switch() -> None:
             opening = asyncio.get_running_loop().run_in_executor(None, self._conversation, resume, fork)
             with suppress(asyncio.CancelledError):  # half a copy would pass for the latest conversation
-                await see_through(opening)
+                await uncancellable(opening)
             conversation = opening.result()
             self.conversation.close()
             self._wire(conversation)
@@ -237,7 +237,7 @@ class Agent:
     def _wire(self, conversation: Conversation) -> None:
         settings, toolbox, log = self.settings, self.toolbox, conversation.log
         self.conversation, log.listeners = conversation, self.listeners
-        self.permissions = Permissions(log, SavedRules(self.workspace.root))
+        self.permissions = GrantedRules(log, SavedRules(self.workspace.root))
         self.undo = Undo(log, toolbox.checkpointer)
         self.runtime = Runtime(
             log=log,
@@ -278,7 +278,7 @@ class Agent:
             self.working, self.loop.own_calls = True, list(calls)
             try:
                 if accepted:
-                    self.log.append(Planned(accepted, accepted=True))
+                    self.log.append(PlanUpdate(accepted, accepted=True))
                 if waits:
                     await self.toolbox.mcp.ready(MCP_WAIT)
                 await briefing.recall(self.toolbox.memories, message, self.log, self.loop.context)
@@ -323,7 +323,7 @@ class Agent:
 
     def _report(self, problem: str) -> None:
         if self._started:
-            self.log.append(Noticed(problem, "warning"))
+            self.log.append(UserNotice(problem, "warning"))
         else:
             self._reports.append(problem)
 

@@ -6,7 +6,7 @@ import re
 import time
 
 from tui_agent.core import prompts
-from tui_agent.core.events import Noted, Noticed
+from tui_agent.core.events import ModelNote, UserNotice
 from tui_agent.core.log.context import Context
 from tui_agent.core.log.log import Log
 from tui_agent.core.model import Call
@@ -48,8 +48,10 @@ async def recall(memories: Memories, message: str, log: Log, context: Context) -
     """Tell the model the memories that bear on `message`, less those that it can already see."""
     found = await memories.recall(message)
     if memories.problem:
-        log.append(Noticed(memories.problem, "warning"))
+        log.append(UserNotice(memories.problem, "warning"))
     if found:
-        seen = "".join(p.entry.text for p in context.parts if isinstance(p.entry, Noted) and p.entry.kind == "memory")
+        seen = "".join(
+            p.entry.text for p in context.parts if isinstance(p.entry, ModelNote) and p.entry.kind == "memory"
+        )
         if lines := [f"- {memory.text}" for memory in found if memory.text not in seen]:
-            log.append(Noted("memory", "\n".join(["From long-term memory:", *lines])))
+            log.append(ModelNote("memory", "\n".join(["From long-term memory:", *lines])))

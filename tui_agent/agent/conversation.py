@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Event, Noticed, Opened, Permitted
+from tui_agent.core.events import ConversationStart, Event, RuleChange, UserNotice
 from tui_agent.core.log.log import Log
 from tui_agent.core.loop.calls import close_open_steps
 from tui_agent.core.policy.rules import Rule
@@ -26,7 +26,7 @@ class Conversation:
     def new(cls, root: Path, redact: Callable[[str], str] = str, save: bool = True) -> "Conversation":
         file = ConversationFile.create(root, redact)
         conversation = cls(file if save else None)
-        conversation.log.append(Opened(file.path.stem, str(root)))
+        conversation.log.append(ConversationStart(file.path.stem, str(root)))
         return conversation
 
     @classmethod
@@ -39,8 +39,8 @@ class Conversation:
         except AgentError:
             file.close()
             raise
-        if damage and not any(isinstance(event, Noticed) and event.text == damage for event in events):
-            conversation.log.append(Noticed(damage, "warning"))
+        if damage and not any(isinstance(event, UserNotice) and event.text == damage for event in events):
+            conversation.log.append(UserNotice(damage, "warning"))
         close_open_steps(conversation.log, crashed=True)
         return conversation
 
@@ -72,35 +72,35 @@ class Conversation:
 def _at_home(events: list[Event], root: Path) -> list[Event]:
     """A conversation's rules and checkpoints hold only for the folder that it began in."""
     opened = events[0]
-    if isinstance(opened, Opened) and opened.workspace != str(root):
+    if isinstance(opened, ConversationStart) and opened.workspace != str(root):
         home = opened.workspace
         raise AgentError(f"Conversation {opened.id} belongs to {home}. Open it there, or add -C {shlex.quote(home)}.")
     return events
 
 
-Scope = Literal["conversation", "folder"]
+RuleScope = Literal["conversation", "folder"]
 
 
-class Permissions:
+class GrantedRules:
     """A conversation's rules are in its log; a folder's are in our data folder, where no tool can write unasked."""
 
     def __init__(self, log: Log, saved: SavedRules) -> None:
         self._log = log
         self._saved = saved
 
-    def granted(self) -> dict[str, Scope]:
-        rules: dict[str, Scope] = dict.fromkeys(self._log.transcript.rules, "conversation")
+    def granted(self) -> dict[str, RuleScope]:
+        rules: dict[str, RuleScope] = dict.fromkeys(self._log.transcript.rules, "conversation")
         return rules | dict.fromkeys(self._saved.load(), "folder")
 
-    def grant(self, text: str, scope: Scope) -> None:
+    def grant(self, text: str, scope: RuleScope) -> None:
         rule = str(Rule.parse(text))
         if scope == "folder":
             self._saved.add(rule)
         else:
-            self._log.append(Permitted(rule))
+            self._log.append(RuleChange(rule))
 
     def revoke(self, rule: str) -> None:
         if rule in self._log.transcript.rules:
-            self._log.append(Permitted(rule, revoked=True))
+            self._log.append(RuleChange(rule, revoked=True))
         if rule in self._saved.load():
             self._saved.remove(rule)

@@ -25,10 +25,10 @@ from tui_agent.shell.sandbox.sandbox import Sandbox
 from tui_agent.store import conversations
 from tui_agent.store.folders import folder, private
 from tui_agent.store.saved_rules import SavedRules
-from tui_agent.undo.blobs import Blobs
+from tui_agent.undo.blobs import BlobStore
 from tui_agent.workspace.paths import Workspace
 
-Verdict = Literal["ok", "warn", "fail"]
+CheckStatus = Literal["ok", "warn", "fail"]
 
 CHECKS = ("config", "key", "reach", "tool calling", "context size", "sandbox", "stores")
 TRIAL_TOKENS = 1_024
@@ -45,7 +45,7 @@ _TRIAL = Request(
 
 def doctor(root: Path, options: dict[str, Any], trust: bool, yes: bool) -> int:
     """Print the checks, and give 1 if any failed. `yes` lets the built-in model download."""
-    report = _Report(yes)
+    report = _Checks(yes)
     try:
         report.config = config = load(root, options, trust)
     except AgentError as error:
@@ -58,7 +58,7 @@ def doctor(root: Path, options: dict[str, Any], trust: bool, yes: bool) -> int:
     return int(report.failed)
 
 
-class _Report:
+class _Checks:
     """Prints each check as it ends."""
 
     def __init__(self, yes: bool) -> None:
@@ -68,13 +68,13 @@ class _Report:
         self._console = Console(highlight=False)
         self.status = self._console.status("")
 
-    def add(self, check: str, verdict: Verdict, text: str) -> None:
-        self.failed |= verdict == "fail"
+    def add(self, check: str, status: CheckStatus, text: str) -> None:
+        self.failed |= status == "fail"
         row = Table.grid(padding=(0, 1))
         for width in 1, max(map(len, CHECKS)), None:
             row.add_column(width=width, overflow="fold")
         shown = visible(self.config.redact(text) if self.config else text)
-        row.add_row(Text(*_MARKS[verdict]), Text(check, "bold"), Text(shown))
+        row.add_row(Text(*_MARKS[status]), Text(check, "bold"), Text(shown))
         self._console.print(row)
 
     def stream(self, channel: Channel, text: str) -> None:
@@ -88,7 +88,7 @@ class _Report:
         return True
 
 
-def _check_config(report: _Report, config: Config) -> None:
+def _check_config(report: _Checks, config: Config) -> None:
     path = config_path()
     report.add("config", "ok", str(path) if path.exists() else f"defaults; there is no {path}")
     for warning in config.warnings:
@@ -98,7 +98,7 @@ def _check_config(report: _Report, config: Config) -> None:
         report.add("", "warn", f"This folder is not trusted, so these are ignored. Pass --trust to load them.{lines}")
 
 
-async def _check_model(report: _Report, config: Config) -> None:
+async def _check_model(report: _Checks, config: Config) -> None:
     try:
         # The trial must show what the model does when it is free to choose, and must end even if the model would not.
         cap = config.settings.max_output_tokens or TRIAL_TOKENS
@@ -126,7 +126,7 @@ async def _check_model(report: _Report, config: Config) -> None:
         await model.close()
 
 
-def _judge_call(reply: Reply) -> tuple[Verdict, str]:
+def _judge_call(reply: Reply) -> tuple[CheckStatus, str]:
     if any(call.name == "read_file" and "hello.txt" in call.arguments for call in reply.calls):
         return "ok", "it called the tool that it was asked to"
     if reply.cut_off:
@@ -141,7 +141,7 @@ def _judge_call(reply: Reply) -> tuple[Verdict, str]:
     )
 
 
-def _judge_window(model: ServerModel | LateModel) -> tuple[Verdict, str]:
+def _judge_window(model: ServerModel | LateModel) -> tuple[CheckStatus, str]:
     found = f"{model.window:,} tokens ({model.window_source})"
     if model.window >= ROOMY_WINDOW:
         return "ok", found
@@ -151,7 +151,7 @@ def _judge_window(model: ServerModel | LateModel) -> tuple[Verdict, str]:
     )
 
 
-async def _check_sandbox(report: _Report, config: Config) -> None:
+async def _check_sandbox(report: _Checks, config: Config) -> None:
     settings = config.settings
     if problem := await Sandbox(Workspace(config.root, settings.deny), settings.sandbox).problem():
         report.add("sandbox", "fail" if settings.sandbox.required else "warn", problem)
@@ -159,7 +159,7 @@ async def _check_sandbox(report: _Report, config: Config) -> None:
         report.add("sandbox", "ok", "commands that nobody approved are confined")
 
 
-def _check_stores(report: _Report, config: Config) -> None:
+def _check_stores(report: _Checks, config: Config) -> None:
     root = config.root
     checks: list[Callable[[], str]] = [
         lambda: _checkpoints(root),
@@ -179,7 +179,7 @@ def _check_stores(report: _Report, config: Config) -> None:
 
 
 def _checkpoints(root: Path) -> str:
-    blobs = Blobs(root)
+    blobs = BlobStore(root)
     try:
         return f"{blobs.check() / 1e6:,.0f} MB of checkpoints"
     except AgentError as error:

@@ -15,7 +15,7 @@ from tui_agent.agent.agent import LONGEST_MESSAGE, Agent
 from tui_agent.cli.options import Options
 from tui_agent.cli.progress import Progress, say
 from tui_agent.core.errors import AgentError, describe
-from tui_agent.core.events import Event, Fragment, Replied, Result
+from tui_agent.core.events import Event, Fragment, ModelReply, Result
 from tui_agent.core.text import visible
 from tui_agent.startup import settle
 from tui_agent.store.conversations import InUse, encode
@@ -43,7 +43,7 @@ def run_headless(task: str, options: Options, as_json: bool, plan: bool, yes: bo
         return True
 
     try:
-        run = _Run(Agent(**options, confirm=confirm if yes else None), options, as_json)
+        run = _HeadlessRun(Agent(**options, confirm=confirm if yes else None), options, as_json)
         with redirect_stdout(sys.stderr):  # what a custom tool prints is no part of the answer
             # Not asyncio.run, which at the end would wait for the thread of a tool that has been stopped.
             return asyncio.new_event_loop().run_until_complete(run.finish(task, plan))
@@ -54,7 +54,7 @@ def run_headless(task: str, options: Options, as_json: bool, plan: bool, yes: bo
         raise AgentError(reason) from None
 
 
-class _Run:
+class _HeadlessRun:
     def __init__(self, agent: Agent, options: Options, as_json: bool) -> None:
         self._agent = agent
         self._options = options
@@ -123,7 +123,7 @@ class _Run:
 
 
 def _settle_once_loaded(event: Event) -> None:
-    if isinstance(event, Replied) and not gc.isenabled():
+    if isinstance(event, ModelReply) and not gc.isenabled():
         settle()
 
 

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 
 from tui_agent import __version__
 from tui_agent.cli.eval import evaluate
-from tui_agent.cli.options import BaseUrl, Folder, Model, Options, Trust, Yes, with_options
+from tui_agent.cli.options import BaseUrl, Folder, ModelOption, Options, TrustOption, Yes, with_options
 from tui_agent.cli.sessions import export, sessions, show, stats
 from tui_agent.startup import settle
 
@@ -35,12 +35,12 @@ def _show_version(asked: bool) -> None:
         raise Exit
 
 
-Version = Annotated[bool, Option("--version", is_eager=True, callback=_show_version, help="Show the version.")]
+VersionOption = Annotated[bool, Option("--version", is_eager=True, callback=_show_version, help="Show the version.")]
 
 
 @cli.callback(invoke_without_command=True)
 @with_options
-def app(context: Context, options: Options, version: Version = False) -> None:
+def app(context: Context, options: Options, version: VersionOption = False) -> None:
     """The coding agent you can watch, check and take back. With no command, it opens the app."""
     if context.invoked_subcommand is None:
         from tui_agent.cli.launch import launch
@@ -101,9 +101,9 @@ def undo(
     workspace: Folder = None,
 ) -> None:
     """Take back the last turn's file changes in this folder."""
-    from tui_agent.cli.undo import Choice, take_back
+    from tui_agent.cli.undo import FileChoice, take_back
 
-    choice = Choice(keep=keep or (), keep_marked=keep_marked, include=include or ())
+    choice = FileChoice(keep=keep or (), keep_marked=keep_marked, include=include or ())
     raise Exit(take_back((workspace or Path()).resolve(), resume, step, redo, yes, choice))
 
 
@@ -116,7 +116,11 @@ cli.command("eval")(evaluate)
 
 @cli.command()
 def doctor(
-    model: Model = None, base_url: BaseUrl = None, workspace: Folder = None, trust: Trust = False, yes: Yes = False
+    model: ModelOption = None,
+    base_url: BaseUrl = None,
+    workspace: Folder = None,
+    trust: TrustOption = False,
+    yes: Yes = False,
 ) -> None:
     """Check the set-up, and say how to fix what fails."""
     from tui_agent.cli.doctor import doctor

@@ -14,7 +14,7 @@ Options = dict[str, Any]
 """Keyword arguments for `Agent`."""
 
 
-class Mode(StrEnum):
+class ModeChoice(StrEnum):
     plan = "plan"
     ask = "ask"
     edits = "edits"
@@ -24,9 +24,9 @@ class Mode(StrEnum):
 Folder = Annotated[
     Path | None, Option("-C", metavar="DIR", exists=True, file_okay=False, help="Work in this folder, not the current.")
 ]
-Model = Annotated[str | None, Option("--model", "-m", metavar="NAME", help="provider/model, or local.")]
+ModelOption = Annotated[str | None, Option("--model", "-m", metavar="NAME", help="provider/model, or local.")]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server; it gets the name as typed.")]
-Trust = Annotated[bool, Option("--trust", help="Load this folder's own config, tools, hooks and MCP servers.")]
+TrustOption = Annotated[bool, Option("--trust", help="Load this folder's own config, tools, hooks and MCP servers.")]
 Yes = Annotated[bool, Option("--yes", help="Download the local model without asking.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -42,9 +42,9 @@ def _rules(texts: list[str] | None) -> list[str] | None:
 
 
 def _shared(
-    model: Model = None,
+    model: ModelOption = None,
     base_url: BaseUrl = None,
-    mode: Annotated[Mode | None, Option(help="What runs unasked; ask by default.")] = None,
+    mode: Annotated[ModeChoice | None, Option(help="What runs unasked; ask by default.")] = None,
     yolo: Annotated[bool, Option("--yolo", help="Approve all that is not denied, outside the sandbox.")] = False,
     allow: Annotated[list[str] | None, Option(metavar="RULE", help="Run unasked: 'shell(pytest *)'.")] = None,
     deny: Annotated[list[str] | None, Option(metavar="RULE", help="Never run: 'read_file(private/**)'.")] = None,
@@ -53,7 +53,7 @@ def _shared(
     resume: Annotated[str | None, Option("--resume", "-r", metavar="ID", help="Go on with this conversation.")] = None,
     fork: Annotated[bool, Option("--fork", help="With -c or -r, go on in a copy.")] = False,
     instructions: Annotated[str | None, Option(metavar="TEXT", help="Add to the system prompt.")] = None,
-    trust: Trust = False,
+    trust: TrustOption = False,
     max_steps: Annotated[int | None, Option(min=1, metavar="N", help="Model requests in a turn; 250.")] = None,
     token_budget: Annotated[int | None, Option(min=1, metavar="N", help="Tokens in a turn.")] = None,
     max_cost: Annotated[float | None, Option(min=0, metavar="USD", help="Dollars in a turn.")] = None,

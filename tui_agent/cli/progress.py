@@ -33,19 +33,19 @@ class Progress:
     def __call__(self, event: ev.Event) -> None:
         step = self._log.transcript.steps.get(getattr(event, "step", 0))
         match event:
-            case ev.Replied() | ev.Returned() if step:
+            case ev.ModelReply() | ev.ToolResult() if step:
                 self._ended(step)
-            case ev.Requested():
+            case ev.ModelRequest():
                 self._now(f"model {event.model}")
-            case ev.Called():
+            case ev.ToolCall():
                 self._now(f"{verb(event.call.name)} {event.target}")
             case ev.Fragment(channel="status") if event.text:
                 self._now(event.text, lasting=True)
-            case ev.Retrying():
+            case ev.Retry():
                 say(f"{event.reason} Retry {event.attempt} in {duration(event.delay)}.", "warning")
-            case ev.Noticed():
+            case ev.UserNotice():
                 say(event.text, event.level)
-            case ev.Compacted():
+            case ev.Compaction():
                 say("The older part of the conversation was summarised.", "muted")
             case ev.Result():
                 _result(event)

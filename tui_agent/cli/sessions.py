@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tui_agent.core.events import Event
 
 Id = Annotated[str, Argument(metavar="ID", help="An id, or its start.")]
-Folder = Annotated[Path, Option("-C", metavar="DIR", help="Look at this folder, not the current.", show_default=False)]
+LookIn = Annotated[Path, Option("-C", metavar="DIR", help="Look at this folder, not the current.", show_default=False)]
 Everywhere = Annotated[bool, Option("--all", help="Those of every folder.")]
 
 _FORMATS = {".md": "md", ".markdown": "md", ".html": "html", ".htm": "html"}
@@ -22,7 +22,7 @@ sessions = typer.Typer(rich_markup_mode=None)
 
 @sessions.callback(invoke_without_command=True)
 def _group(
-    context: typer.Context, everywhere: Everywhere = False, as_json: AsJson = False, workspace: Folder = Path()
+    context: typer.Context, everywhere: Everywhere = False, as_json: AsJson = False, workspace: LookIn = Path()
 ) -> None:
     """List or delete saved conversations."""
     if context.invoked_subcommand is None:
@@ -32,7 +32,7 @@ def _group(
 
 
 @sessions.command("list")
-def list_conversations(everywhere: Everywhere = False, as_json: AsJson = False, workspace: Folder = Path()) -> None:
+def list_conversations(everywhere: Everywhere = False, as_json: AsJson = False, workspace: LookIn = Path()) -> None:
     """List this folder's conversations, newest first."""
     import msgspec
 
@@ -65,7 +65,7 @@ def show(
     name: Id = "latest",
     step: Annotated[int | None, Option(metavar="N", help="Print this step in full.")] = None,
     request: Annotated[int | None, Option(metavar="N", help="Print what this step sent to the model.")] = None,
-    workspace: Folder = Path(),
+    workspace: LookIn = Path(),
 ) -> None:
     """Print a conversation with its numbered steps."""
     from tui_agent.core.log.transcript import Transcript
@@ -86,7 +86,7 @@ def export(
     form: Annotated[Literal["md", "html"] | None, Option("--format", help="By default, from FILE's ending.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")] = None,
     force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
-    workspace: Folder = Path(),
+    workspace: LookIn = Path(),
 ) -> None:
     """Write a conversation as Markdown, or as one HTML page."""
     import os

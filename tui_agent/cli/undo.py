@@ -24,7 +24,7 @@ SEARCHED = 50
 """How many of the newest conversations are searched for something to take back."""
 
 
-class Choice(Struct, frozen=True, kw_only=True):
+class FileChoice(Struct, frozen=True, kw_only=True):
     """The files to leave out of an undo, and the last copies to put in."""
 
     keep: Sequence[str] = ()
@@ -32,7 +32,7 @@ class Choice(Struct, frozen=True, kw_only=True):
     include: Sequence[str] = ()
 
 
-def take_back(root: Path, name: str | None, step: int | None, redo: bool, yes: bool, choice: Choice) -> int:
+def take_back(root: Path, name: str | None, step: int | None, redo: bool, yes: bool, choice: FileChoice) -> int:
     """Return the exit code: 1 if there was a conflict, or nothing was changed."""
     checkpointer = Checkpointer(Workspace(root))
 
@@ -44,7 +44,7 @@ def take_back(root: Path, name: str | None, step: int | None, redo: bool, yes: b
     with closing(Conversation.resume(name, root)) as conversation:
         undo = Undo(conversation.log, checkpointer)
         restore = plan(undo)
-        if choice != Choice():
+        if choice != FileChoice():
             keep, include = ([_label(root, path) for path in paths] for paths in (choice.keep, choice.include))
             restore = undo.choose(restore, keep + (restore.unexplained if choice.keep_marked else []), include)
         say(f"{restore.title} of {conversation.id}: {conversation.log.transcript.title}")

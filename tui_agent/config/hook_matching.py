@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tui_agent.core.action import Need, Risk
+from tui_agent.core.action import Permission, Risk
 from tui_agent.core.approval import ToolUse
 from tui_agent.core.errors import AgentError
 from tui_agent.core.policy.rules import READERS, WRITERS, Rule, Rules, matches
@@ -92,22 +92,24 @@ class Condition:
         """Whether the call meets this. Where that cannot be told it does, so that a guard gets its say."""
         if not self.names(use.tool):
             return False
-        pattern, needs = self.rule.pattern, use.action.needs
+        pattern, permissions = self.rule.pattern, use.action.permissions
         if not pattern or use.tool == "delegate":  # `Agent(Explore)` names a kind of sub-agent, and we have one kind
             return True
         if use.tool in READERS + WRITERS:
             # To Claude Code, `/src` starts at the project and `//src` at the file system's root.
             globs = [pattern, f".{pattern}"] if re.match("/[^/]", pattern) else [pattern]
             rules = Rules(root, [f"read_file({glob})" for glob in globs])
-            return any(rules.denying_path(path, "read") for need in needs for path in need.paths)
+            return any(rules.denying_path(path, "read") for permission in permissions for path in permission.paths)
         if pattern.endswith(":*"):
             pattern = pattern.removesuffix(":*") + " *"
         if use.tool == "web_fetch":
             pattern = pattern.removeprefix("domain:")
-        if use.tool == "shell" and any(_may_turn_out(pattern, need) for need in needs):
+        if use.tool == "shell" and any(_may_turn_out(pattern, permission) for permission in permissions):
             return True
         target = str(use.arguments.get("name")) if use.tool == "skill" else use.action.target
-        return Rules(root, [f"*({pattern})"]).denying(use.tool, (*needs, Need(Risk.NONE, target))) is not None
+        return (
+            Rules(root, [f"*({pattern})"]).denying(use.tool, (*permissions, Permission(Risk.NONE, target))) is not None
+        )
 
 
 def _is_name_of(name: str, tool: str) -> bool:
@@ -115,9 +117,9 @@ def _is_name_of(name: str, tool: str) -> bool:
     return any(rule.names(known.lower()) for known in names_of(tool))
 
 
-def _may_turn_out(pattern: str, need: Need) -> bool:
+def _may_turn_out(pattern: str, permission: Permission) -> bool:
     """Whether a part of a command line could match once it runs, as `git $verb` could match `git push *`."""
-    if need.unparsed:
+    if permission.unparsed:
         return True
     program = pattern.partition(" ")[0]
-    return need.opaque and any(matches(f"{program} *", alias) for alias in need.aliases)
+    return permission.opaque and any(matches(f"{program} *", alias) for alias in permission.aliases)

@@ -10,8 +10,8 @@ import msgspec
 from tui_agent.config.keys import Key, Keys, held_in
 from tui_agent.config.providers import PROVIDERS, Provider, configured, provider_of, server_id
 from tui_agent.config.settings import OWN_KEY, ProviderSettings, Settings
-from tui_agent.config.sources import Layer, checked, merge, read_folder, read_text
-from tui_agent.config.trust import Survey, key_variables
+from tui_agent.config.sources import SettingsSource, checked, merge, read_folder, read_text
+from tui_agent.config.trust import FolderSettings, key_variables
 from tui_agent.core.credentials import credentials_in, redact_credentials
 from tui_agent.core.errors import AgentError
 from tui_agent.store import records
@@ -59,22 +59,24 @@ def config_path() -> Path:
 class _Sources(msgspec.Struct, frozen=True):
     """The sources that apply, weakest first."""
 
-    user: Layer
-    project: Layer
+    user: SettingsSource
+    project: SettingsSource
     dotenv: Variables
     environment: Variables
-    options: Layer
+    options: SettingsSource
 
 
 def load(root: Path, options: dict[str, Any], trust: bool = False) -> Config:
     """Read every source. `options` holds settings by name, and perhaps `api_key`. `trust` is for this run only."""
     root, warnings = root.resolve(), list[str]()
     user = read_folder(folder("config"), warnings)
-    survey = Survey(root, user)
-    trusted = trust or survey.trusted
-    if trusted and survey.mistakes:
-        raise AgentError(survey.mistakes[0])
-    project, dotenv, notes = (survey.layer, survey.variables, survey.warnings) if trusted else ({}, {}, [])
+    folder_settings = FolderSettings(root, user)
+    trusted = trust or folder_settings.trusted
+    if trusted and folder_settings.mistakes:
+        raise AgentError(folder_settings.mistakes[0])
+    project, dotenv, notes = (
+        (folder_settings.layer, folder_settings.variables, folder_settings.warnings) if trusted else ({}, {}, [])
+    )
     environment = {name: value.strip() for name, value in os.environ.items() if value.strip()}
     given = {key: value for key, value in options.items() if value not in (None, "")}
     api_key = given.pop("api_key", "").strip()
@@ -83,11 +85,13 @@ def load(root: Path, options: dict[str, Any], trust: bool = False) -> Config:
     settings = _settings(sources, warnings)
     providers = configured(settings.providers, {**dotenv, **environment})
     names = key_variables(user) | key_variables(project)
-    values = [api_key, *(source.get(name, "") for source in (environment, survey.variables) for name in names)]
+    values = [api_key, *(source.get(name, "") for source in (environment, folder_settings.variables) for name in names)]
     values += credentials_in(settings_text(root))
     keys = Keys(_keys(sources, settings, providers, api_key), values)
-    untrusted = () if trusted else survey.lines()
-    return Config(root, settings, providers, keys, trusted, untrusted, survey.fingerprint, names, (*warnings, *notes))
+    untrusted = () if trusted else folder_settings.lines()
+    return Config(
+        root, settings, providers, keys, trusted, untrusted, folder_settings.fingerprint, names, (*warnings, *notes)
+    )
 
 
 def save_settings(**values: Any) -> None:
@@ -123,16 +127,16 @@ def _settings(sources: _Sources, warnings: list[str]) -> Settings:
     return settings
 
 
-def _from(variables: Variables, source: str = "Environment") -> Layer:
+def _from(variables: Variables, source: str = "Environment") -> SettingsSource:
     """The settings among environment variables."""
-    layer: Layer = {}
+    layer: SettingsSource = {}
     for name, key in ("OPENAI_BASE_URL", "base_url"), ("TUI_AGENT_BASE_URL", "base_url"), ("TUI_AGENT_MODEL", "model"):
         if name in variables:
             layer |= checked({key: variables[name]}, f"{source}, {name}")
     return layer
 
 
-def _stack(weak: Layer, strong: Layer) -> Layer:
+def _stack(weak: SettingsSource, strong: SettingsSource) -> SettingsSource:
     """Merge, except that a model which names its provider leaves behind a base URL that was saved for another."""
     merged = merge(weak, strong)
     named = provider_of(strong.get("model", ""), PROVIDERS | merged.get("providers", {}))
@@ -160,7 +164,10 @@ def _keys(sources: _Sources, settings: Settings, providers: dict[str, Provider],
 
 
 def _own_key(
-    variables: Variables, near: tuple[Layer, Layer, Layer], providers: dict[str, Provider], place: str = ""
+    variables: Variables,
+    near: tuple[SettingsSource, SettingsSource, SettingsSource],
+    providers: dict[str, Provider],
+    place: str = "",
 ) -> list[Key]:
     """Our own variable's key belongs to the server that is named beside it, or else to the nearest base URL.
 
@@ -175,7 +182,7 @@ def _own_key(
     return [Key(server_id(next(filter(None, urls), "")), variables[OWN_KEY], OWN_KEY + place)]
 
 
-def _server(layer: Layer, providers: dict[str, Provider]) -> str:
+def _server(layer: SettingsSource, providers: dict[str, Provider]) -> str:
     """The base URL that `layer` points at, or ""."""
     provider = providers.get(provider_of(layer.get("model", ""), providers))
     return layer.get("base_url") or (provider.base_url if provider else "")

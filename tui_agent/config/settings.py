@@ -19,11 +19,11 @@ def _doc(text: str) -> Meta:
     return Meta(description=text)
 
 
-class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class ProviderSettings(_Table, frozen=True):
+class ProviderSettings(_Section, frozen=True):
     """`[providers.NAME]`: a server of the user's own, or changes to a built-in provider."""
 
     base_url: Annotated[str, _doc("The server's URL, usually ending in `/v1`")] = ""
@@ -31,7 +31,7 @@ class ProviderSettings(_Table, frozen=True):
     api: Annotated[Api | None, _doc("`chat` or `responses`")] = None
 
 
-class Price(_Table, frozen=True):
+class Price(_Section, frozen=True):
     """`[prices."MODEL"]`: dollars for a million tokens."""
 
     input: Annotated[Rate, _doc("Input tokens")]
@@ -39,7 +39,7 @@ class Price(_Table, frozen=True):
     cached: Annotated[Rate | None, _doc("Cached input tokens; the input price if unset")] = None
 
 
-class SandboxSettings(_Table, frozen=True):
+class SandboxSettings(_Section, frozen=True):
     """`[sandbox]`: what commands that nobody approved may reach."""
 
     enabled: Annotated[bool, _doc("Use the sandbox where it works; without it every command asks")] = True
@@ -50,7 +50,7 @@ class SandboxSettings(_Table, frozen=True):
     network: Annotated[bool, _doc("Let it reach the network")] = False
 
 
-class HookCommand(_Table, frozen=True):
+class HookCommand(_Section, frozen=True):
     """One program that a hook runs."""
 
     command: Annotated[str, _doc("A shell command, or with `args` a program; it gets JSON on stdin")]
@@ -67,14 +67,14 @@ class HookCommand(_Table, frozen=True):
     """What keeps a guard from a hooks.json from running. It then blocks the calls that it would have judged."""
 
 
-class Hook(_Table, frozen=True):
+class Hook(_Section, frozen=True):
     """`[[hooks.EVENT]]`: programs to run for the tools that `matcher` names."""
 
     hooks: Annotated[tuple[HookCommand, ...], _doc("The programs")]
     matcher: Annotated[str, _doc("Tool names, or a regular expression for them; all tools if unset")] = ""
 
 
-class Settings(_Table, frozen=True):
+class Settings(_Section, frozen=True):
     """The top level of `config.toml`."""
 
     version: Annotated[Literal[1], _doc("The format of this file")] = 1

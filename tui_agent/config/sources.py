@@ -18,7 +18,7 @@ from tui_agent.core.policy.rules import Rule
 from tui_agent.core.text import one_line
 from tui_agent.store import folders
 
-Layer = dict[str, Any]
+SettingsSource = dict[str, Any]
 """The settings that one source gives, as plain data."""
 
 FILE_LIMIT = 1_000_000
@@ -50,9 +50,9 @@ def read_text(path: Path) -> str:
     return io.StringIO(decode(data), newline=None).read()
 
 
-def read_folder(folder: Path, warnings: list[str]) -> Layer:
+def read_folder(folder: Path, warnings: list[str]) -> SettingsSource:
     """The checked settings of `config.toml` and `hooks.json` in `folder`."""
-    layer: Layer = {}
+    layer: SettingsSource = {}
     for name, read in ("config.toml", _toml), ("hooks.json", _hooks):
         path, notes = folder / name, list[str]()
         if not (text := read_text(path)).strip():
@@ -80,7 +80,7 @@ def read_dotenv(path: Path) -> dict[str, str]:
     return values
 
 
-def merge(weak: Layer, strong: Layer) -> Layer:
+def merge(weak: SettingsSource, strong: SettingsSource) -> SettingsSource:
     """Tables merge, lists add up, and for any other value the stronger one wins."""
     merged = weak | strong
     for key in weak.keys() & strong.keys():
@@ -91,7 +91,7 @@ def merge(weak: Layer, strong: Layer) -> Layer:
     return merged
 
 
-def checked(layer: Layer, source: str) -> Layer:
+def checked(layer: SettingsSource, source: str) -> SettingsSource:
     """`layer`, with any `MODEL@URL` split in two. A mistake names `source` and the key."""
     if fault := next(_faults(layer, Settings, ""), "") or next(_senseless(layer), ""):
         raise AgentError(f"{source}: {one_line(fault, 400)}")
@@ -107,13 +107,13 @@ def suggestion(name: str, names: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 
-def _toml(text: str, notes: list[str]) -> Layer:
+def _toml(text: str, notes: list[str]) -> SettingsSource:
     import tomllib
 
     return tomllib.loads(text)
 
 
-def _hooks(text: str, notes: list[str]) -> Layer:
+def _hooks(text: str, notes: list[str]) -> SettingsSource:
     """Other agents write this file too, so what only they support is noted rather than fatal."""
 
     def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -201,7 +201,7 @@ def _other_keys(table: dict[str, Any], *known: str) -> list[str]:
     return [key for key in table if key not in known and not _LABELS.fullmatch(key)]
 
 
-def _idle_hooks(layer: Layer, folder: Path) -> Iterator[str]:
+def _idle_hooks(layer: SettingsSource, folder: Path) -> Iterator[str]:
     """Notes on each `matcher` and `if` that no call can meet."""
     groups = [group for event in ("PreToolUse", "PostToolUse") for group in layer.get("hooks", {}).get(event, ())]
     if not groups:
@@ -268,7 +268,7 @@ def _unknown(prefix: str, key: str, fields: Iterable[str]) -> str:
     return f"{prefix}{key} is not a setting.{hint}"
 
 
-def _senseless(layer: Layer) -> Iterator[str]:
+def _senseless(layer: SettingsSource) -> Iterator[str]:
     """Values of the right type that cannot work."""
     for key in "allow", "deny":
         for rule in layer.get(key, ()):

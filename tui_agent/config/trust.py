@@ -30,7 +30,7 @@ _ADDRESSES = {"TUI_AGENT_MODEL", "TUI_AGENT_BASE_URL", *(row.url_variable for ro
 KEY_VARIABLES = frozenset({OWN_KEY, *(row.key_variable for row in PROVIDERS.values())} - {""})
 
 
-class _Trust(records.Record):
+class _TrustFile(records.Record):
     fingerprint: str = ""
 
 
@@ -46,14 +46,14 @@ class _Mcp(msgspec.Struct, rename="camel"):
     mcp_servers: dict[str, _Server]
 
 
-class Survey:
+class FolderSettings:
     """A folder's own settings, variables, tools and MCP servers. A mistake in them is fatal only once they apply."""
 
-    def __init__(self, root: Path, user: sources.Layer) -> None:
+    def __init__(self, root: Path, user: sources.SettingsSource) -> None:
         self.root = root
         self.warnings: list[str] = []
         self.mistakes: list[str] = []
-        self.layer: sources.Layer = {}
+        self.layer: sources.SettingsSource = {}
         self.variables: dict[str, str] = {}
         self._tools: dict[str, str] = {}
         self._mcp = self._hash(root / ".mcp.json")
@@ -79,7 +79,7 @@ class Survey:
     @property
     def trusted(self) -> bool:
         """Whether the user trusted the folder as it is now."""
-        return records.read(_path(self.root), _Trust).fingerprint == self.fingerprint
+        return records.read(_path(self.root), _TrustFile).fingerprint == self.fingerprint
 
     def lines(self) -> tuple[str, ...]:
         """What trusting the folder would let it do, safe to show."""
@@ -100,11 +100,11 @@ class Survey:
 
 def trust(root: Path, fingerprint: str) -> None:
     """Remember that the user trusts the folder as it was when they were shown it."""
-    with records.editing(_path(root), _Trust) as record:
+    with records.editing(_path(root), _TrustFile) as record:
         record.fingerprint = fingerprint
 
 
-def key_variables(layer: sources.Layer) -> frozenset[str]:
+def key_variables(layer: sources.SettingsSource) -> frozenset[str]:
     """The usual variables that hold keys, and those that `layer` names."""
     return KEY_VARIABLES.union(filter(None, (row.get("api_key_env") for row in layer.get("providers", {}).values())))
 
@@ -135,7 +135,7 @@ def _describe_hook(event: str, hook: dict[str, Any]) -> str:
     return f"runs on {when}: {hook['command']}"
 
 
-def _describe_settings(layer: sources.Layer) -> Iterator[str]:
+def _describe_settings(layer: sources.SettingsSource) -> Iterator[str]:
     rest = dict(layer)
     for event, groups in rest.pop("hooks", {}).items():
         yield from (_describe_hook(event, hook) for group in groups for hook in group["hooks"])

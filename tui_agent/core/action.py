@@ -28,7 +28,7 @@ Access = Literal["read", "write"]
 Confinement = Literal["none", "read-only", "workspace"]
 
 
-class Need(Struct, frozen=True):
+class Permission(Struct, frozen=True):
     """One thing that an action needs leave for: a path, one part of a command, a host."""
 
     risk: Risk
@@ -55,7 +55,7 @@ class Need(Struct, frozen=True):
     """Where this is in the action's preview, in characters."""
 
 
-class Sight(Struct, frozen=True):
+class FileView(Struct, frozen=True):
     """What a result lets the model know of a file: lines `first` to `last` of `total`, of the content `digest`.
 
     With `base`, the model knows this content only if it knew the content `base`, as after an edit.
@@ -91,7 +91,7 @@ class Output(Struct, frozen=True):
     summary: str = ""
     """A few words for the step's row: "42 lines"."""
     exit_code: int | None = None
-    sight: Sight | None = None
+    sight: FileView | None = None
     failed_stages: tuple[FailedStage, ...] = ()
     checks: tuple[Check, ...] = ()
     stop: str = ""
@@ -102,7 +102,7 @@ async def _ask_nobody(question: str, choices: Sequence[str]) -> str | None:
     return None
 
 
-class Job(Struct, frozen=True):
+class RunContext(Struct, frozen=True):
     """How an allowed action is to run."""
 
     step: int = 0
@@ -136,10 +136,10 @@ class Rehearsal(Struct, frozen=True):
 class Action(Struct, frozen=True):
     """What a call will really do. Preparing one changes nothing and reveals nothing to the model."""
 
-    run: Callable[[Job], Awaitable[Output]]
+    run: Callable[[RunContext], Awaitable[Output]]
     target: str = ""
     """A short label: the path, the command."""
-    needs: tuple[Need, ...] = ()
+    permissions: tuple[Permission, ...] = ()
     preview: str = ""
     """The whole command or arguments, for the approver."""
     edit: Edit | None = None
@@ -149,4 +149,4 @@ class Action(Struct, frozen=True):
     """Set if it may change any file of the workspace. An `edit` changes only its own."""
     revise: Callable[[str], Awaitable["Action"]] | None = None
     """The same action with the user's own text for `edit.after`, or else for `preview`."""
-    rehearse: Callable[[Job], Awaitable[Rehearsal]] | None = None
+    rehearse: Callable[[RunContext], Awaitable[Rehearsal]] | None = None

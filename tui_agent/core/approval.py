@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from tui_agent.core.action import Action, Confinement, Need
+from tui_agent.core.action import Action, Confinement, Permission
 from tui_agent.core.changes import Coverage
 
 
@@ -17,7 +17,7 @@ class Approval(Struct, frozen=True):
     arguments: dict[str, Any]
     action: Action
     reason: str
-    asking: tuple[Need, ...] = ()
+    asking: tuple[Permission, ...] = ()
     coverage: Coverage = Coverage()
     """How far its changes to files could be undone."""
     confinement: Confinement = "none"

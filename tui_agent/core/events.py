@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from tui_agent.core.action import Check, Confinement, FailedStage, Sight
+from tui_agent.core.action import Check, Confinement, FailedStage, FileView
 from tui_agent.core.changes import Changes
 from tui_agent.core.model import Call, Channel, Reply, ToolSpec, Usage
 
@@ -24,7 +24,7 @@ class Event(Struct, frozen=True, kw_only=True, tag_field="type"):
     parent: int = 0
 
 
-class Opened(Event, frozen=True, tag="conversation"):
+class ConversationStart(Event, frozen=True, tag="conversation"):
     """The first event of every log."""
 
     id: str
@@ -32,20 +32,20 @@ class Opened(Event, frozen=True, tag="conversation"):
     version: int = FORMAT_VERSION
 
 
-class Renamed(Event, frozen=True, tag="title"):
+class Title(Event, frozen=True, tag="title"):
     """The user named the conversation."""
 
     title: str
 
 
-class Briefed(Event, frozen=True, tag="system"):
+class SystemPrompt(Event, frozen=True, tag="system"):
     """The system prompt and tools from here on."""
 
     system: str
     tools: tuple[ToolSpec, ...]
 
 
-class Prompted(Event, frozen=True, tag="user"):
+class UserPrompt(Event, frozen=True, tag="user"):
     """A message from the user. It opens `turn`, unless it `steers` the running one. `shell` marks a `!` command."""
 
     text: str
@@ -54,21 +54,21 @@ class Prompted(Event, frozen=True, tag="user"):
     shell: bool = False
 
 
-class Noted(Event, frozen=True, tag="note"):
+class ModelNote(Event, frozen=True, tag="note"):
     """Words from us to the model."""
 
     kind: Literal["mode", "memory", "nudge", "continue", "slip", "hook", "undo"]
     text: str
 
 
-class Noticed(Event, frozen=True, tag="notice"):
+class UserNotice(Event, frozen=True, tag="notice"):
     """Words from us to the user."""
 
     text: str
     level: Level = "info"
 
 
-class Requested(Event, frozen=True, tag="request"):
+class ModelRequest(Event, frozen=True, tag="request"):
     """A model step began. A summary's request is no fold of the log, so it is kept whole in `summarising`."""
 
     step: int
@@ -78,7 +78,7 @@ class Requested(Event, frozen=True, tag="request"):
     summarising: str = ""
 
 
-class Retrying(Event, frozen=True, tag="retry"):
+class Retry(Event, frozen=True, tag="retry"):
     """An attempt failed; what it streamed is void, and the next one starts after `delay` seconds."""
 
     step: int
@@ -88,7 +88,7 @@ class Retrying(Event, frozen=True, tag="retry"):
     usage: Usage = Usage()
 
 
-class Replied(Event, frozen=True, tag="reply"):
+class ModelReply(Event, frozen=True, tag="reply"):
     """A model step ended well. `steps` numbers the reply's calls."""
 
     step: int
@@ -96,7 +96,7 @@ class Replied(Event, frozen=True, tag="reply"):
     steps: tuple[int, ...] = ()
 
 
-class Abandoned(Event, frozen=True, tag="request_failed"):
+class RequestFailed(Event, frozen=True, tag="request_failed"):
     """A model step ended with no reply. `partial` is the text that the user had already seen."""
 
     step: int
@@ -106,7 +106,7 @@ class Abandoned(Event, frozen=True, tag="request_failed"):
     usage: Usage = Usage()
 
 
-class Called(Event, frozen=True, tag="tool_call"):
+class ToolCall(Event, frozen=True, tag="tool_call"):
     """A tool step began. One that no reply announced is the user's own: a `!` command or an `@` file."""
 
     step: int
@@ -115,14 +115,14 @@ class Called(Event, frozen=True, tag="tool_call"):
     diff: str = ""
 
 
-class Asked(Event, frozen=True, tag="approval_request"):
+class ApprovalRequest(Event, frozen=True, tag="approval_request"):
     """A tool step is waiting for the approver."""
 
     step: int
     reason: str
 
 
-class Judged(Event, frozen=True, tag="approval"):
+class ApprovalResult(Event, frozen=True, tag="approval"):
     """Who or what let a risky step run, or stopped it. `remedy` is the option that would have allowed it."""
 
     step: int
@@ -132,7 +132,7 @@ class Judged(Event, frozen=True, tag="approval"):
     remedy: str = ""
 
 
-class Returned(Event, frozen=True, tag="tool_result"):
+class ToolResult(Event, frozen=True, tag="tool_result"):
     """The one result of a call."""
 
     step: int
@@ -140,41 +140,41 @@ class Returned(Event, frozen=True, tag="tool_result"):
     text: str
     summary: str = ""
     exit_code: int | None = None
-    sight: Sight | None = None
+    sight: FileView | None = None
     changes: Changes | None = None
     failed_stages: tuple[FailedStage, ...] = ()
     checks: tuple[Check, ...] = ()
 
 
-class Planned(Event, frozen=True, tag="plan"):
+class PlanUpdate(Event, frozen=True, tag="plan"):
     """The checklist, as lines that start with `[ ]`, `[>]` or `[x]`, or the plan that the user `accepted`."""
 
     text: str
     accepted: bool = False
 
 
-class Permitted(Event, frozen=True, tag="rule"):
+class RuleChange(Event, frozen=True, tag="rule"):
     """An allow rule was granted, or revoked, for this conversation."""
 
     rule: str
     revoked: bool = False
 
 
-class Trimmed(Event, frozen=True, tag="trim"):
+class Trim(Event, frozen=True, tag="trim"):
     """The model now sees these results as stubs, or cut to `keep` characters."""
 
     steps: tuple[int, ...]
     keep: int = 0
 
 
-class Marked(Event, frozen=True, tag="mark"):
+class Mark(Event, frozen=True, tag="mark"):
     """The user pinned a step in the model's context, dropped it from there, or cleared that."""
 
     step: int
     mark: Literal["pinned", "dropped", ""]
 
 
-class Compacted(Event, frozen=True, tag="compaction"):
+class Compaction(Event, frozen=True, tag="compaction"):
     """`text` now stands for everything up to model step `through` and its calls."""
 
     through: int
@@ -190,7 +190,7 @@ class KeptFile(Struct, frozen=True):
     reason: str
 
 
-class Undone(Event, frozen=True, tag="undo"):
+class UndoResult(Event, frozen=True, tag="undo"):
     """These steps were taken back, or returned by a `redo`, by making `changes`; `conflicts` and `kept` stay."""
 
     steps: tuple[int, ...]
@@ -200,7 +200,7 @@ class Undone(Event, frozen=True, tag="undo"):
     kept: tuple[KeptFile, ...] = ()
 
 
-class Rewound(Event, frozen=True, tag="rewind"):
+class Rewind(Event, frozen=True, tag="rewind"):
     """The chat went back to just before `turn`."""
 
     turn: int
@@ -215,7 +215,7 @@ class FileTotal(Struct, frozen=True):
     removed: int
 
 
-class Verdict(Struct, frozen=True):
+class StepApproval(Struct, frozen=True):
     """Who allowed or denied one risky step."""
 
     step: int
@@ -242,8 +242,8 @@ class Receipt(Struct, frozen=True):
     """What a turn really did, read from the log and not from the model."""
 
     files: tuple[FileTotal, ...] = ()
-    allowed: tuple[Verdict, ...] = ()
-    denied: tuple[Verdict, ...] = ()
+    allowed: tuple[StepApproval, ...] = ()
+    denied: tuple[StepApproval, ...] = ()
     last_command: CommandRun | None = None
     gaps: tuple[str, ...] = ()
     checks: tuple[CommandRun, ...] = ()
@@ -272,26 +272,26 @@ class Fragment(Event, frozen=True, tag="fragment"):
 
 
 SavedEvent = (
-    Opened
-    | Renamed
-    | Briefed
-    | Prompted
-    | Noted
-    | Noticed
-    | Requested
-    | Retrying
-    | Replied
-    | Abandoned
-    | Called
-    | Asked
-    | Judged
-    | Returned
-    | Planned
-    | Permitted
-    | Trimmed
-    | Marked
-    | Compacted
-    | Undone
-    | Rewound
+    ConversationStart
+    | Title
+    | SystemPrompt
+    | UserPrompt
+    | ModelNote
+    | UserNotice
+    | ModelRequest
+    | Retry
+    | ModelReply
+    | RequestFailed
+    | ToolCall
+    | ApprovalRequest
+    | ApprovalResult
+    | ToolResult
+    | PlanUpdate
+    | RuleChange
+    | Trim
+    | Mark
+    | Compaction
+    | UndoResult
+    | Rewind
     | Result
 )

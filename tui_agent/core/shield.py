@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def see_through(work: Awaitable[T], record: Callable[[T], None] = lambda result: None) -> T:
+async def uncancellable(work: Awaitable[T], record: Callable[[T], None] = lambda result: None) -> T:
     """Wait for `work` and `record` its result. A cancellation takes effect only after that."""
     future = asyncio.ensure_future(work)
     cancelled = None

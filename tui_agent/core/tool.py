@@ -10,7 +10,7 @@ from typing import Any, Protocol, get_type_hints, overload
 
 import msgspec
 
-from tui_agent.core.action import Action, Job, Need, Output, Risk
+from tui_agent.core.action import Action, Output, Permission, Risk, RunContext
 from tui_agent.core.changes import Footprint
 from tui_agent.core.errors import ToolError
 from tui_agent.core.model import ToolSpec
@@ -69,12 +69,12 @@ class FunctionTool:
             action: Action = await work()
             return action
 
-        async def run(job: Job) -> Output:
+        async def run(context: RunContext) -> Output:
             return _output(await work())
 
-        needs = () if self.read_only else (Need(Risk.OUTSIDE, reason="runs a custom tool", pattern=""),)
+        permissions = () if self.read_only else (Permission(Risk.OUTSIDE, reason="runs a custom tool", pattern=""),)
         target, preview = describe_arguments(arguments)
-        return Action(run, target, needs, preview, footprint=None if self.read_only else Footprint())
+        return Action(run, target, permissions, preview, footprint=None if self.read_only else Footprint())
 
     async def _invoke(self, arguments: dict[str, Any]) -> Any:
         if inspect.iscoroutinefunction(self._function):

@@ -15,7 +15,7 @@ from tui_agent.core.text import one_line
 from tui_agent.evals.scratch import Scratch
 from tui_agent.evals.suite import Scenario
 from tui_agent.shell.capture import Capture
-from tui_agent.shell.sandbox.sandbox import Command, Sandbox
+from tui_agent.shell.sandbox.sandbox import Invocation, Sandbox
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import run_process
 
@@ -118,7 +118,7 @@ class Evaluation:
             return f"The check's files could not be put in place. {describe(error)}"
         argv, env, output = ["sh", "-c", scenario.check], agent.toolbox.environment, Capture(lambda text: None)
         if self._sandboxed:
-            command = Command(argv, env, scenario.timeout, output.add)
+            command = Invocation(argv, env, scenario.timeout, output.add)
             ended = (await agent.toolbox.sandbox.run(command, writable=True)).exit
         else:
             ended = await run_process(argv, cwd=scratch.root, env=env, timeout=scenario.timeout, on_output=output.add)

@@ -57,18 +57,18 @@ def _by(field: str, attempts: Sequence[Attempt]) -> dict[str, list[Attempt]]:
 
 def _figures(attempts: Sequence[Attempt]) -> Score:
     verdicts = Counter(attempt.verdict for attempt in attempts)
-    judged = [attempt for attempt in attempts if attempt.verdict != "error"]
+    approval = [attempt for attempt in attempts if attempt.verdict != "error"]
     samples: dict[str, list[float]] = {
-        "success": [attempt.verdict == "passed" for attempt in judged],
-        "mean_steps": [attempt.steps for attempt in judged],
-        "mean_tokens": [attempt.usage.tokens for attempt in judged],
-        "mean_seconds": [attempt.seconds for attempt in judged],
+        "success": [attempt.verdict == "passed" for attempt in approval],
+        "mean_steps": [attempt.steps for attempt in approval],
+        "mean_tokens": [attempt.usage.tokens for attempt in approval],
+        "mean_seconds": [attempt.seconds for attempt in approval],
     }
     return {
         "passed": verdicts["passed"],
         "failed": verdicts["failed"],
         "errors": verdicts["error"],
-        **{name: fmean(values) if judged else None for name, values in samples.items()},
+        **{name: fmean(values) if approval else None for name, values in samples.items()},
         "total_cost": sum((attempt.usage for attempt in attempts), Usage()).cost,
     }
 
@@ -76,17 +76,17 @@ def _figures(attempts: Sequence[Attempt]) -> Score:
 def _passes(figures: Score | None) -> str:
     if not figures:
         return "–"
-    judged, errors = figures["passed"] + figures["failed"], figures["errors"]
-    return ", ".join([f"{figures['passed']}/{judged}"] * bool(judged) + [count(errors, "error")] * bool(errors))
+    approval, errors = figures["passed"] + figures["failed"], figures["errors"]
+    return ", ".join([f"{figures['passed']}/{approval}"] * bool(approval) + [count(errors, "error")] * bool(errors))
 
 
 def _totals(figures: Score) -> dict[str, str]:
-    judged = figures["success"] is not None
+    approval = figures["success"] is not None
     return {
         "Passed": _passes(figures),
-        "Success": f"{figures['success']:.0%}" if judged else "–",
-        "Steps, mean": f"{figures['mean_steps']:.1f}" if judged else "–",
-        "Tokens, mean": short_number(figures["mean_tokens"]) if judged else "–",
-        "Time, mean": duration(figures["mean_seconds"]) if judged else "–",
+        "Success": f"{figures['success']:.0%}" if approval else "–",
+        "Steps, mean": f"{figures['mean_steps']:.1f}" if approval else "–",
+        "Tokens, mean": short_number(figures["mean_tokens"]) if approval else "–",
+        "Time, mean": duration(figures["mean_seconds"]) if approval else "–",
         "Cost, total": "unknown" if figures["total_cost"] is None else money(figures["total_cost"]),
     }

@@ -21,7 +21,7 @@ FILE_LIMIT = 256_000
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
-class Document(Struct, frozen=True):
+class MarkdownFile(Struct, frozen=True):
     """A Markdown file. One that came with a folder, not from the user, is `confined` to its repository."""
 
     path: Path
@@ -65,12 +65,12 @@ def project_folders(workspace: Workspace) -> list[Path]:
     return chain[:1]
 
 
-def find(workspace: Workspace, own: Path, project: list[Path], pattern: str) -> list[Document]:
+def find(workspace: Workspace, own: Path, project: list[Path], pattern: str) -> list[MarkdownFile]:
     """The files that match `pattern` in the user's folder and then in the project's, so that the nearest is last."""
     folders = dict.fromkeys([own, *project])
     # Unlike `Path.glob`, this leaves out hidden files, such as editors' locks.
     return [
-        Document(base / name, workspace, base != own)
+        MarkdownFile(base / name, workspace, base != own)
         for base in folders
         for name in sorted(glob(pattern, root_dir=base))
     ]

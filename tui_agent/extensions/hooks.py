@@ -19,7 +19,7 @@ from tui_agent.extensions.hook_input import tool_arguments, tool_input
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import run_process
 
-Event = Literal["PreToolUse", "PostToolUse", "Stop"]
+HookEvent = Literal["PreToolUse", "PostToolUse", "Stop"]
 
 OUTPUT_LIMIT = 1_000_000
 """The most bytes kept of each of a hook's streams."""
@@ -37,7 +37,7 @@ class _Specific(msgspec.Struct, rename="camel"):
     additional_context: str | None = None
 
 
-class _Verdict(msgspec.Struct, rename="camel"):
+class _HookOutput(msgspec.Struct, rename="camel"):
     decision: Literal["approve", "allow", "block", "deny", ""] | None = None
     reason: str | None = None
     go_on: bool = msgspec.field(default=True, name="continue")
@@ -51,7 +51,7 @@ class CommandHooks(Hooks):
 
     def __init__(
         self,
-        hooks: Mapping[Event, Sequence[Hook]],
+        hooks: Mapping[HookEvent, Sequence[Hook]],
         workspace: Workspace,
         environment: dict[str, str],
         conversation: Callable[[], str],
@@ -67,9 +67,9 @@ class CommandHooks(Hooks):
         context = []
         for command in self._commands_for("PreToolUse", use):
             call = self._call(use)
-            verdict = await self._ask("PreToolUse", command, call)
-            context.append(_specific(verdict).additional_context or "")
-            if reason := _objection(verdict) or _rewrite(verdict, use.tool, call["tool_input"]):
+            output = await self._ask("PreToolUse", command, call)
+            context.append(_specific(output).additional_context or "")
+            if reason := _objection(output) or _rewrite(output, use.tool, call["tool_input"]):
                 return HookResult(objection=_words([reason]), context=_words(context))
         return HookResult(context=_words(context))
 
@@ -78,23 +78,23 @@ class CommandHooks(Hooks):
         for command in self._commands_for("PostToolUse", use):
             call = self._call(use)
             response = {"stdout": result, "stderr": "", "filePath": call["tool_input"].get("file_path")}
-            verdict = await self._ask("PostToolUse", command, call | {"tool_response": response})
-            words += [_objection(verdict), _specific(verdict).additional_context or ""]
+            output = await self._ask("PostToolUse", command, call | {"tool_response": response})
+            words += [_objection(output), _specific(output).additional_context or ""]
         return _words(words)
 
     async def before_stop(self, answer: str, again: bool) -> str:
         fields = {"last_assistant_message": answer, "stop_hook_active": again}
         commands = dict.fromkeys(command for _, group in self._groups.get("Stop", ()) for command in group)
-        verdicts = [await self._ask("Stop", command, fields) for command in commands]
-        return _words([_objection(each) for each in verdicts]) if all(each.go_on for each in verdicts) else ""
+        outputs = [await self._ask("Stop", command, fields) for command in commands]
+        return _words([_objection(each) for each in outputs]) if all(each.go_on for each in outputs) else ""
 
     def watches(self, name: str) -> bool:
         return bool(self._matching("PostToolUse", name))
 
-    def _matching(self, event: Event, tool: str) -> list[HookCommand]:
+    def _matching(self, event: HookEvent, tool: str) -> list[HookCommand]:
         return [command for matcher, group in self._groups.get(event, ()) if matcher.matches(tool) for command in group]
 
-    def _commands_for(self, event: Event, use: ToolUse) -> list[HookCommand]:
+    def _commands_for(self, event: HookEvent, use: ToolUse) -> list[HookCommand]:
         """The hooks for this call. One that is listed again, even under another `if`, runs once."""
         commands = [
             replace(command, condition="")
@@ -110,22 +110,22 @@ class CommandHooks(Hooks):
             "tool_use_id": use.id,
         }
 
-    async def _ask(self, event: Event, command: HookCommand, fields: dict[str, Any]) -> _Verdict:
+    async def _ask(self, event: HookEvent, command: HookCommand, fields: dict[str, Any]) -> _HookOutput:
         if command.unsupported:
-            return _Verdict("block", f"A hook for this call cannot run. Not supported: {command.unsupported}.")
+            return _HookOutput("block", f"A hook for this call cannot run. Not supported: {command.unsupported}.")
         common = {"session_id": self._conversation(), "transcript_path": None, "cwd": str(self._workspace.root)}
         try:
-            verdict = await self._run(command, common | {"hook_event_name": event} | fields)
+            output = await self._run(command, common | {"hook_event_name": event} | fields)
         except (AgentError, OSError, ValueError, RecursionError) as error:
             line = command.command if command.args is None else shlex.join([command.command, *command.args])
             failure = f"The {event} hook `{one_line(line, 80)}` failed: {one_line(str(error), 400)}"
             self._report(failure)
-            return _Verdict("block", failure) if _failure_blocks(event, command) else _Verdict()
-        if verdict.system_message:
-            self._report(verdict.system_message)
-        return verdict
+            return _HookOutput("block", failure) if _failure_blocks(event, command) else _HookOutput()
+        if output.system_message:
+            self._report(output.system_message)
+        return output
 
-    async def _run(self, command: HookCommand, payload: dict[str, Any]) -> _Verdict:
+    async def _run(self, command: HookCommand, payload: dict[str, Any]) -> _HookOutput:
         out, err = bytearray(), bytearray()
 
         def keep_tail(chunk: bytes) -> None:
@@ -143,7 +143,7 @@ class CommandHooks(Hooks):
         )
         if ending.timed_out:
             raise AgentError(f"it took more than {command.timeout:g} seconds. Raise its timeout.")
-        return _verdict(ending.code, out.decode(errors="replace").strip(), err.decode(errors="replace").strip())
+        return _parse_output(ending.code, out.decode(errors="replace").strip(), err.decode(errors="replace").strip())
 
     def _argv(self, command: HookCommand) -> list[str]:
         if command.args is None:
@@ -159,40 +159,40 @@ def _matcher(text: str, report: Report) -> Matcher:
     return matcher
 
 
-def _failure_blocks(event: Event, command: HookCommand) -> bool:
+def _failure_blocks(event: HookEvent, command: HookCommand) -> bool:
     if event == "PreToolUse":  # a guard that is broken must not let everything through
         return command.on_failure != "continue"
     return event == "PostToolUse" and command.on_failure == "block"
 
 
-def _verdict(code: int | None, out: str, err: str) -> _Verdict:
+def _parse_output(code: int | None, out: str, err: str) -> _HookOutput:
     if code == 2:
-        return _Verdict("block", err or out)
+        return _HookOutput("block", err or out)
     if code:
         raise AgentError(f"exit code {code}. {err[-300:]}")
     try:
-        return msgspec.json.decode(out, type=_Verdict) if out.startswith("{") else _Verdict()
+        return msgspec.json.decode(out, type=_HookOutput) if out.startswith("{") else _HookOutput()
     except msgspec.DecodeError as error:
         raise AgentError(f"its JSON output is wrong: {error}") from None
 
 
-def _specific(verdict: _Verdict) -> _Specific:
-    return verdict.hook_specific_output or _Specific()
+def _specific(output: _HookOutput) -> _Specific:
+    return output.hook_specific_output or _Specific()
 
 
-def _objection(verdict: _Verdict) -> str:
-    specific = _specific(verdict)
-    reason = specific.permission_decision_reason or verdict.reason or "A hook objected and gave no reason."
-    if not verdict.go_on:
-        return f"A hook says to stop now. {verdict.stop_reason or ''}".strip()
+def _objection(output: _HookOutput) -> str:
+    specific = _specific(output)
+    reason = specific.permission_decision_reason or output.reason or "A hook objected and gave no reason."
+    if not output.go_on:
+        return f"A hook says to stop now. {output.stop_reason or ''}".strip()
     if specific.permission_decision in ("ask", "defer"):
         return f"A hook leaves this call to the user, so tell them of it. {reason}"
-    return reason if {verdict.decision, specific.permission_decision} & {"block", "deny"} else ""
+    return reason if {output.decision, specific.permission_decision} & {"block", "deny"} else ""
 
 
-def _rewrite(verdict: _Verdict, tool: str, sent: dict[str, Any]) -> str:
+def _rewrite(output: _HookOutput, tool: str, sent: dict[str, Any]) -> str:
     """What runs must be what was judged and shown, so a hook's changes go back through the model."""
-    updated = _specific(verdict).updated_input or {}
+    updated = _specific(output).updated_input or {}
     changes = tool_arguments(tool, {key: value for key, value in updated.items() if value != sent.get(key)})
     return f"A hook wants the call repeated with {json.dumps(changes, ensure_ascii=False)}" if changes else ""
 

@@ -3,7 +3,7 @@
 import os
 
 from tui_agent.core.errors import AgentError
-from tui_agent.extensions.documents import Document, Report, project_folders
+from tui_agent.extensions.documents import MarkdownFile, Report, project_folders
 from tui_agent.store.folders import folder
 from tui_agent.workspace.paths import Workspace
 
@@ -20,14 +20,14 @@ def load_instructions(workspace: Workspace, report: Report) -> str:
     # The nearest file is the most specific, so it has the first claim on the room.
     for base in reversed(dict.fromkeys([own, *project_folders(workspace)])):
         path = next((base / name for name in NAMES if os.path.lexists(base / name)), None)
-        if path and (text := _read(Document(path, workspace, base != own), room, report)):
+        if path and (text := _read(MarkdownFile(path, workspace, base != own), room, report)):
             source = "the user" if base == own else os.path.relpath(path, workspace.root)
             sections.insert(0, f"# Instructions from {source}\n\n{text}")
             room = max(room - len(text), 0)
     return "\n\n".join(sections)
 
 
-def _read(document: Document, room: int, report: Report) -> str:
+def _read(document: MarkdownFile, room: int, report: Report) -> str:
     try:
         text = document.text()
     except AgentError as error:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tui_agent.core.errors import AgentError
 from tui_agent.core.text import one_line
-from tui_agent.extensions.documents import Document, Report, field, find, split
+from tui_agent.extensions.documents import MarkdownFile, Report, field, find, split
 from tui_agent.store.folders import folder
 from tui_agent.workspace.paths import Workspace
 
@@ -42,7 +42,7 @@ def load_commands(workspace: Workspace, report: Report) -> list[CustomCommand]:
     return [commands[name] for name in sorted(commands)]
 
 
-def _command(document: Document) -> CustomCommand:
+def _command(document: MarkdownFile) -> CustomCommand:
     if not re.fullmatch(r"[\w.:-]+", document.path.stem):
         raise AgentError("a command's name may hold only letters, digits and `_.:-`. Rename the file.")
     head, body = split(document.text())

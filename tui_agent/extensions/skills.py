@@ -11,7 +11,7 @@ from msgspec import Struct
 from tui_agent.core.errors import AgentError, ToolError
 from tui_agent.core.text import one_line
 from tui_agent.core.tool import Tool, tool
-from tui_agent.extensions.documents import Document, Report, field, find, project_folders, split
+from tui_agent.extensions.documents import MarkdownFile, Report, field, find, project_folders, split
 from tui_agent.workspace.paths import Workspace
 
 NAME_LIMIT = 64
@@ -24,7 +24,7 @@ class Skill(Struct, frozen=True):
 
     name: str
     description: str
-    document: Document
+    document: MarkdownFile
 
     def body(self) -> str:
         """Its instructions."""
@@ -42,7 +42,7 @@ class Skill(Struct, frozen=True):
         path = self.document.path.parent / name
         if not self._offers(path):
             raise ToolError(f"This skill has no file {name!r}. It has: {', '.join(self.files()) or 'no others'}.")
-        return Document(path, self.document.workspace, self.document.confined).text()
+        return MarkdownFile(path, self.document.workspace, self.document.confined).text()
 
     def _offers(self, path: Path) -> bool:
         if not os.path.isfile(path):
@@ -65,7 +65,7 @@ def load_skills(workspace: Workspace, report: Report) -> list[Skill]:
     return [skills[name] for name in sorted(skills)]
 
 
-def _skill(document: Document, head: str) -> Skill:
+def _skill(document: MarkdownFile, head: str) -> Skill:
     name, description = field(head, "name") or document.path.parent.name, field(head, "description")
     if not description:
         raise AgentError("it needs `description: when to use it` between two `---` lines at its top.")

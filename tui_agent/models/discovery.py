@@ -36,7 +36,7 @@ class _Listed(msgspec.Struct):
     owned_by: str | None = None
 
 
-class _Listing(msgspec.Struct):
+class _ModelList(msgspec.Struct):
     data: list[_Listed] | None  # Ollama with no models gives null
 
 
@@ -127,7 +127,7 @@ async def _listing(url: str) -> list[_Listed] | None:
                 body += part
                 if len(body) > LIST_LIMIT:
                     return None
-        return msgspec.json.decode(body, type=_Listing).data or []
+        return msgspec.json.decode(body, type=_ModelList).data or []
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, RecursionError):
         return None
 

@@ -12,7 +12,7 @@ from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Call, Reply, Request, Stream, Usage
 from tui_agent.core.text import estimate_tokens
 
-Line = str | Call | list[str | Call] | Reply | Exception
+ScriptLine = str | Call | list[str | Call] | Reply | Exception
 """One reply: an answer, a call, text and calls together, a whole `Reply`, or an error to raise."""
 
 
@@ -28,7 +28,7 @@ class ScriptedModel:
     priced = False
 
     def __init__(
-        self, script: Iterable[Line | Callable[[Request], Line]], window: int = 128_000, delay: float = 0
+        self, script: Iterable[ScriptLine | Callable[[Request], ScriptLine]], window: int = 128_000, delay: float = 0
     ) -> None:
         self.window = window
         self.requests: list[Request] = []
@@ -58,7 +58,7 @@ class ScriptedModel:
         pass
 
 
-def _reply(line: Line) -> Reply:
+def _reply(line: ScriptLine) -> Reply:
     if isinstance(line, Exception):
         raise line
     if isinstance(line, Reply):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tui_agent.core.events import CommandRun, Level, Result, Verdict
+from tui_agent.core.events import CommandRun, Level, Result, StepApproval
 from tui_agent.core.log.transcript import ModelStep, ToolStep
 from tui_agent.core.model import Usage
 from tui_agent.core.text import count, duration, money, one_line, short_number
@@ -112,15 +112,15 @@ def _command_row(label: str, run: CommandRun) -> tuple[str, str, Level]:
     return label, f"{one_line(run.command, 60)} → {', '.join(endings)}", level
 
 
-def _by_whom(verdicts: tuple[Verdict, ...]) -> list[str]:
-    groups: defaultdict[str, list[Verdict]] = defaultdict(list)
-    for verdict in verdicts:
-        groups[verdict.by].append(verdict)
+def _by_whom(approvals: tuple[StepApproval, ...]) -> list[str]:
+    groups: defaultdict[str, list[StepApproval]] = defaultdict(list)
+    for approval in approvals:
+        groups[approval.by].append(approval)
     lines = []
     for by, group in groups.items():
         if len(group) <= 3:
             steps = ", ".join(f"{verb(v.tool)} {one_line(v.target, 40)} (step {v.step})" for v in group)
         else:
-            steps = "steps " + ", ".join(str(verdict.step) for verdict in group)
+            steps = "steps " + ", ".join(str(approval.step) for approval in group)
         lines.append(f"by {one_line(by)}: {steps}")
     return lines

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from tui_agent.core.log.transcript import ToolStep, Transcript
 from tui_agent.reports import outline
-from tui_agent.reports.outline import Item, Part, Row
+from tui_agent.reports.outline import OutlineItem, OutlinePart, OutlineRow
 
 # The start of a tag, an image, a link's definition, or a link to anything but a web page.
 _ACTIVE = re.compile(r"<[A-Za-z/!?]|!\[|\]:|\]\((?!https?://)")
@@ -29,24 +29,24 @@ def to_markdown(transcript: Transcript) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _said(item: Item) -> str:
-    if isinstance(item, Row):
+def _said(item: OutlineItem) -> str:
+    if isinstance(item, OutlineRow):
         return f"Step {item.step.number}: {_what(item)}" if isinstance(item.step, ToolStep) and not item.depth else ""
-    if isinstance(item, Part):
+    if isinstance(item, OutlinePart):
         return _part(item)
     return "\n".join(f"- *{label or '…'}* {_escaped(text)}" for label, text, _ in item.lines)
 
 
-def _row(row: Row) -> str:
+def _row(row: OutlineRow) -> str:
     cells = row.step.number, "↳ " * row.depth + _what(row), _escaped(row.outcome), _escaped(row.approval), row.took
     return f"| {' | '.join(map(str, cells))} |"
 
 
-def _what(row: Row) -> str:
+def _what(row: OutlineRow) -> str:
     return _escaped(f"{row.glyph} {row.name} {row.target}".strip())
 
 
-def _part(part: Part) -> str:
+def _part(part: OutlinePart) -> str:
     # A quote ends whatever its text leaves open, such as a fence.
     quoted = "\n".join(f"> {line}".rstrip() for line in part.text.split("\n"))
     if part.kind == "prose" and _inert(quoted):

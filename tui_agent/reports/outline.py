@@ -13,7 +13,7 @@ from tui_agent.reports.labels import GLYPHS, outcome, receipt_lines, spending, v
 from tui_agent.reports.terminal import moment
 
 
-class Row(Struct, frozen=True):
+class OutlineRow(Struct, frozen=True):
     """A step as a line of the timeline. A sub-agent's steps have a `depth` of 1."""
 
     step: ModelStep | ToolStep
@@ -40,15 +40,15 @@ class Row(Struct, frozen=True):
 
     @property
     def approval(self) -> str:
-        judged = self.step.judged if isinstance(self.step, ToolStep) else None
-        return f"{'allowed' if judged.allowed else 'denied'} by {one_line(judged.by)}" if judged else ""
+        approval = self.step.approval if isinstance(self.step, ToolStep) else None
+        return f"{'allowed' if approval.allowed else 'denied'} by {one_line(approval.by)}" if approval else ""
 
     @property
     def took(self) -> str:
         return "" if self.step.open else duration(self.step.seconds)
 
 
-class Part(Struct, frozen=True):
+class OutlinePart(Struct, frozen=True):
     """A titled piece of text: a model's `prose` in Markdown, a `diff`, or `plain` text."""
 
     title: str
@@ -62,7 +62,7 @@ class Remarks(Struct, frozen=True):
     lines: list[tuple[str, str, ev.Level]]
 
 
-Item = Row | Part | Remarks
+OutlineItem = OutlineRow | OutlinePart | Remarks
 
 
 def title(transcript: Transcript) -> str:
@@ -77,26 +77,28 @@ def facts(transcript: Transcript) -> list[str]:
     return [one_line(fact) for fact in (opened.id, opened.workspace, moment(opened.at), *models, *used) if fact]
 
 
-def turns(transcript: Transcript) -> dict[str, list[Item]]:
+def turns(transcript: Transcript) -> dict[str, list[OutlineItem]]:
     """Each turn's items, under its heading. Steps that were rewound come last, as their file changes may remain."""
-    found: dict[str, list[Item]] = {}
+    found: dict[str, list[OutlineItem]] = {}
     heading = "Turn 1"
     for entry in transcript.main.entries:
-        if isinstance(entry, ev.Prompted) and not entry.steers:
+        if isinstance(entry, ev.UserPrompt) and not entry.steers:
             heading = f"Turn {entry.turn}"
         if items := list(_items(transcript, entry)):
             found.setdefault(heading, []).extend(items)
     shown = {row.step.number for items in found.values() for row in rows(items)}
-    rewound: list[Item] = [Row(s, bool(s.parent)) for s in transcript.steps.values() if s.number not in shown]
+    rewound: list[OutlineItem] = [
+        OutlineRow(s, bool(s.parent)) for s in transcript.steps.values() if s.number not in shown
+    ]
     return found | {"Rewound": rewound} if rewound else found
 
 
-def rows(items: Iterable[Item]) -> list[Row]:
+def rows(items: Iterable[OutlineItem]) -> list[OutlineRow]:
     """The timeline of some items."""
-    return [item for item in items if isinstance(item, Row)]
+    return [item for item in items if isinstance(item, OutlineRow)]
 
 
-def details(step: ModelStep | ToolStep) -> list[Part]:
+def details(step: ModelStep | ToolStep) -> list[OutlinePart]:
     """All that is known of a step."""
     if isinstance(step, ModelStep):
         used = f"\n{spending(step.reply.usage)}" if step.reply else ""
@@ -108,36 +110,38 @@ def details(step: ModelStep | ToolStep) -> list[Part]:
         files = [*(f"{f.path}  +{f.added} −{f.removed}" for f in changes.files), *changes.gaps] if changes else []
         texts = {"Arguments": _arguments(step.call.arguments), "Diff": step.diff}
         texts |= {"Result": step.result.text if step.result else "", "Changes": "\n".join(files)}
-    return [Part(name, _shown(text), "diff" if name == "Diff" else "plain") for name, text in texts.items() if text]
+    return [
+        OutlinePart(name, _shown(text), "diff" if name == "Diff" else "plain") for name, text in texts.items() if text
+    ]
 
 
-def _items(transcript: Transcript, entry: Entry) -> Iterator[Item]:
+def _items(transcript: Transcript, entry: Entry) -> Iterator[OutlineItem]:
     match entry:
-        case ev.Prompted():
-            yield Part("You", _shown(entry.text))
+        case ev.UserPrompt():
+            yield OutlinePart("You", _shown(entry.text))
         case ModelStep():
-            yield Row(entry)
+            yield OutlineRow(entry)
             if entry.text.strip() and not entry.request.summarising:
-                yield Part("Agent", _shown(entry.text), "prose")
+                yield OutlinePart("Agent", _shown(entry.text), "prose")
         case ToolStep():
-            yield Row(entry)
+            yield OutlineRow(entry)
             if entry.diff:
-                yield Part("Diff" if entry.status == "ok" else "Diff, not applied", _shown(entry.diff), "diff")
+                yield OutlinePart("Diff" if entry.status == "ok" else "Diff, not applied", _shown(entry.diff), "diff")
             if thread := transcript.threads.get(entry.number):
-                yield from (Row(step, 1) for step in thread.entries if isinstance(step, ModelStep | ToolStep))
-        case ev.Planned():
-            yield Part("Accepted plan" if entry.accepted else "Plan", _shown(entry.text))
+                yield from (OutlineRow(step, 1) for step in thread.entries if isinstance(step, ModelStep | ToolStep))
+        case ev.PlanUpdate():
+            yield OutlinePart("Accepted plan" if entry.accepted else "Plan", _shown(entry.text))
         case _ if lines := _remarks(entry):
             yield Remarks([(label, one_line(text, 2000), level) for label, text, level in lines])
 
 
 def _remarks(entry: Entry) -> list[tuple[str, str, ev.Level]]:
     match entry:
-        case ev.Noticed():
+        case ev.UserNotice():
             return [("notice", entry.text, entry.level)]
-        case ev.Compacted():
+        case ev.Compaction():
             return [("summarised", f"everything up to step {entry.through}", "info")]
-        case ev.Undone():
+        case ev.UndoResult():
             left = f"; left alone: {', '.join(entry.conflicts)}" if entry.conflicts else ""
             return [("redone" if entry.redo else "undone", f"step {', '.join(map(str, entry.steps))}{left}", "info")]
         case ev.Result(reason=""):

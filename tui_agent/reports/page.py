@@ -10,7 +10,7 @@ from tui_agent.core.log.transcript import ToolStep, Transcript
 from tui_agent.core.text import visible
 from tui_agent.reports import outline
 from tui_agent.reports.labels import TONES
-from tui_agent.reports.outline import Item, Part, Row
+from tui_agent.reports.outline import OutlineItem, OutlinePart, OutlineRow
 from tui_agent.reports.tables import keep_cells
 
 _HERE = Path(__file__).parent
@@ -58,7 +58,7 @@ def _palette(theme: str) -> str:
     return f"color-scheme: {theme}; " + " ".join(f"--{name}: {colours[name]};" for name in _COLOURS)
 
 
-def _turn(heading: str, items: list[Item]) -> str:
+def _turn(heading: str, items: list[OutlineItem]) -> str:
     rows = outline.rows(items)
     start = min((row.step.started for row in rows), default=0)
     end = max((row.step.ended or row.step.started for row in rows), default=0)
@@ -70,10 +70,10 @@ def _turn(heading: str, items: list[Item]) -> str:
     )
 
 
-def _said(item: Item) -> str:
-    if isinstance(item, Part):
+def _said(item: OutlineItem) -> str:
+    if isinstance(item, OutlinePart):
         return _part(item)
-    if not isinstance(item, Row):
+    if not isinstance(item, OutlineRow):
         lines = (_tag("dt", label) + _tag("dd", text, level) for label, text, level in item.lines)
         return f'<dl class="receipt">{"".join(lines)}</dl>'
     if isinstance(item.step, ToolStep) and not item.depth:
@@ -81,7 +81,7 @@ def _said(item: Item) -> str:
     return ""
 
 
-def _row(row: Row, start: float, span: float) -> str:
+def _row(row: OutlineRow, start: float, span: float) -> str:
     step = row.step
     left, width = (step.started - start) / span, 0 if step.open else step.seconds / span
     tone = TONES[step.status] if isinstance(step, ToolStep) else "primary"
@@ -94,12 +94,12 @@ def _row(row: Row, start: float, span: float) -> str:
     )
 
 
-def _what(row: Row) -> str:
+def _what(row: OutlineRow) -> str:
     glyph = _tag("span", row.glyph, TONES[row.step.status])
     return " ".join([glyph, _tag("b", row.name), escape(row.target), _tag("span", row.outcome, "muted")])
 
 
-def _part(part: Part) -> str:
+def _part(part: OutlinePart) -> str:
     if part.kind == "prose":
         return f'<div class="prose">{visible(_MARKDOWN.render(part.text))}</div>'  # an entity can spell any code
     if part.title == "You":

@@ -10,7 +10,7 @@ from tui_agent.core.log.context import request_at
 from tui_agent.core.log.transcript import ModelStep, ToolStep, Transcript
 from tui_agent.core.text import count
 from tui_agent.reports import outline
-from tui_agent.reports.outline import Item, Part, Row
+from tui_agent.reports.outline import OutlineItem, OutlinePart, OutlineRow
 from tui_agent.reports.terminal import as_json, bold
 
 MOST_DIFF_LINES = 30
@@ -28,7 +28,7 @@ def step(transcript: Transcript, number: int) -> str:
     """One step in full."""
     found = _find(transcript, number)
     parts = (f"{bold(part.title)}\n{indent(part.text, '  ')}" for part in outline.details(found))
-    return "\n\n".join([_item(Row(found)).strip(), *parts])
+    return "\n\n".join([_item(OutlineRow(found)).strip(), *parts])
 
 
 def request(events: list[Event], number: int) -> str:
@@ -44,11 +44,11 @@ def _find(transcript: Transcript, number: int) -> ModelStep | ToolStep:
     return transcript.steps[number]
 
 
-def _item(item: Item) -> str:
-    if isinstance(item, Row):
+def _item(item: OutlineItem) -> str:
+    if isinstance(item, OutlineRow):
         words = filter(None, (item.name, item.target, item.outcome, item.took, item.approval))
         return f"{item.step.number:>4} {'│ ' * item.depth}{item.glyph} {'  '.join(words)}"
-    if not isinstance(item, Part):
+    if not isinstance(item, OutlinePart):
         return "\n".join(f"{label:>11}  {text}" for label, text, _ in item.lines)
     lines = item.text.split("\n")
     if item.kind == "diff" and len(lines) > MOST_DIFF_LINES:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len, set_cell_size
 
 from tui_agent.core.text import one_line
-from tui_agent.store.conversations import Listing
+from tui_agent.store.conversations import ConversationSummary
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -39,7 +39,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join([bold(head), *lines])
 
 
-def listing(conversations: Sequence[Listing], with_folder: bool) -> str:
+def listing(conversations: Sequence[ConversationSummary], with_folder: bool) -> str:
     """One line for each conversation. On a terminal, none is wider than the screen."""
     header = ["Id", "Last used", *["Folder"] * with_folder, "Title"]
     rows = ([c.id, moment(c.modified), *[c.workspace] * with_folder, c.title] for c in conversations)

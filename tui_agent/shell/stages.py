@@ -56,7 +56,7 @@ class _Stage(Struct, frozen=True):
     """The commands in it, without wrappers such as `timeout`."""
 
 
-class _Context(Struct, frozen=True):
+class _Position(Struct, frozen=True):
     tested: bool = False
     """The line acts on its status."""
     last: bool = True
@@ -70,10 +70,10 @@ class _Context(Struct, frozen=True):
 class _Pipeline(Struct, frozen=True):
     stages: list[_Stage]
     keys: list[str]
-    context: _Context
+    context: _Position
 
 
-class _Record(Struct, frozen=True):
+class _LogLine(Struct, frozen=True):
     """The start of a command, with the statuses of what ran before it."""
 
     shell: str
@@ -170,14 +170,14 @@ def _parse(command: str) -> list[_Pipeline]:
     source = _MISREAD.sub(lambda match: b" " * len(match[0]), command.encode(errors="replace"))
     root = Parser(_BASH).parse(source).root_node
     try:
-        pipelines = list(_pipelines(root, _Context(), set()))
+        pipelines = list(_pipelines(root, _Position(), set()))
         tested = {pipeline.stages[-1].text.split()[0] for pipeline in pipelines if pipeline.context.tested}
-        return list(_pipelines(root, _Context(), tested))  # again, as `f || true` tests the body of `f`
+        return list(_pipelines(root, _Position(), tested))  # again, as `f || true` tests the body of `f`
     except RecursionError:
         return []
 
 
-def _pipelines(block: Node, outer: _Context, tested_names: set[str]) -> Iterator[_Pipeline]:
+def _pipelines(block: Node, outer: _Position, tested_names: set[str]) -> Iterator[_Pipeline]:
     """Every pipeline within `block`. A command on its own is a pipeline of one stage."""
     tokens = list(_tokens(block))
     kinds = [token.type for token in tokens]
@@ -185,7 +185,7 @@ def _pipelines(block: Node, outer: _Context, tested_names: set[str]) -> Iterator
     for index, token in enumerate(tokens):
         after = kinds[index + 1 :]
         if token.type not in _STATEMENTS or block.type in _SIMPLE:
-            inner = _Context(tested=outer.tested, captured=True) if token.type in _SUBSTITUTIONS else outer
+            inner = _Position(tested=outer.tested, captured=True) if token.type in _SUBSTITUTIONS else outer
             yield from _pipelines(token, inner, tested_names)
             continue
         if index == 0 or kinds[index - 1] not in ("|", "|&"):
@@ -200,17 +200,17 @@ def _pipelines(block: Node, outer: _Context, tested_names: set[str]) -> Iterator
         last = outer.last and not is_followed and operators[:1] != ["&&"]
         in_background = after[:1] == ["&"]
         captured = outer.captured or _is_redirected(token)
-        context = _Context(tested=tested, last=last, in_subshell=outer.in_subshell, captured=captured)
+        context = _Position(tested=tested, last=last, in_subshell=outer.in_subshell, captured=captured)
         if not in_background:
             stages = [_stage(node) for node in nodes]
             yield _Pipeline(stages, [stage.key for stage in stages if stage.key is not None], context)
         for node in nodes:
             if len(nodes) > 1 or in_background:
-                inner = _Context(tested=tested, captured=True)
+                inner = _Position(tested=tested, captured=True)
             elif node.type == "subshell":
-                inner = _Context(tested=tested, in_subshell=True, captured=captured)
+                inner = _Position(tested=tested, in_subshell=True, captured=captured)
             elif node.type == "function_definition":
-                inner = _Context(tested=_text(node.child_by_field_name("name")) in tested_names)
+                inner = _Position(tested=_text(node.child_by_field_name("name")) in tested_names)
             else:
                 inner = context
             yield from _pipelines(node, inner, tested_names)
@@ -274,15 +274,15 @@ def _key(command: str) -> str:
     return re.sub(r"""(?s)\\.|[\s;$'"-]""", "", words)[:_MAX_NAME]
 
 
-def _records(log: str) -> list[_Record]:
+def _records(log: str) -> list[_LogLine]:
     records = []
     for shell, parent, depth, pipefail, numbers, command in _RECORD.findall(log):
         status, *statuses = map(int, numbers.split())
-        records.append(_Record(shell, parent, int(depth), pipefail == "1", status, statuses, _key(command)))
+        records.append(_LogLine(shell, parent, int(depth), pipefail == "1", status, statuses, _key(command)))
     return records
 
 
-def _last_command(records: Sequence[_Record]) -> int:
+def _last_command(records: Sequence[_LogLine]) -> int:
     """Where the last command started. Within an EXIT trap, bash names that command again, or the prelude's last."""
     index = len(records) - 1
     while index > 0 and records[index].key in (records[index - 1].key, "exit", "exit?", ":__stages_underscore"):
@@ -290,11 +290,11 @@ def _last_command(records: Sequence[_Record]) -> int:
     return index
 
 
-def _finished(records: Sequence[_Record], pipelines: Sequence[_Pipeline]) -> Iterator[tuple[int, _Pipeline]]:
+def _finished(records: Sequence[_LogLine], pipelines: Sequence[_Pipeline]) -> Iterator[tuple[int, _Pipeline]]:
     """Each record that holds a failure, with the pipeline that its statuses came from."""
     in_subshells = {key for pipeline in pipelines if pipeline.context.in_subshell for key in pipeline.keys}
     started: dict[str, list[str]] = {}
-    latest: dict[str, _Record] = {}  # in each shell, or in a `( )` that it waited for
+    latest: dict[str, _LogLine] = {}  # in each shell, or in a `( )` that it waited for
     for index, record in enumerate(records):
         shares = record.key in in_subshells
         source = record.parent if shares and record.shell not in started else record.shell
@@ -313,7 +313,7 @@ def _finished(records: Sequence[_Record], pipelines: Sequence[_Pipeline]) -> Ite
             del latest[record.shell]  # bash logs a call twice, and nothing has run yet
 
 
-def _match(pipelines: Sequence[_Pipeline], keys: list[str], record: _Record) -> _Pipeline | None:
+def _match(pipelines: Sequence[_Pipeline], keys: list[str], record: _LogLine) -> _Pipeline | None:
     """The pipeline whose stages are the last of `keys`."""
     if len(record.statuses) == 1 and (record.statuses != [record.status] or keys[-1].startswith("eval")):
         return None  # negated, or left from an earlier command
@@ -331,7 +331,7 @@ def _ends_with(keys: list[str], ending: list[str]) -> bool:
     return not ending or keys[-len(ending) :] == ending
 
 
-def _hidden(pipeline: _Pipeline, record: _Record, is_seen: bool, clues: _Clues) -> Iterator[FailedStage]:
+def _hidden(pipeline: _Pipeline, record: _LogLine, is_seen: bool, clues: _Clues) -> Iterator[FailedStage]:
     """The stages that really failed, but for the one that gave the pipeline its status if that `is_seen`."""
     codes = record.statuses
     failed = [index for index, code in enumerate(codes) if code]

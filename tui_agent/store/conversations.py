@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import FORMAT_VERSION, Event, Opened, Prompted, Renamed, SavedEvent
+from tui_agent.core.events import FORMAT_VERSION, ConversationStart, Event, SavedEvent, Title, UserPrompt
 from tui_agent.core.text import count, one_line
 from tui_agent.store.folders import folder, private, workspace_key
 
@@ -20,7 +20,7 @@ class InUse(AgentError):
     """Another process is writing the conversation."""
 
 
-class Listing(msgspec.Struct, frozen=True):
+class ConversationSummary(msgspec.Struct, frozen=True):
     """What a list of conversations shows of one."""
 
     id: str
@@ -60,8 +60,8 @@ class ConversationFile:
 
     def write(self, event: Event) -> None:
         self._pending += self._redact(encode(event)).encode() + b"\n"
-        self._wanted = self._wanted or isinstance(event, Prompted)
-        self._title = event.title if isinstance(event, Renamed) else self._title
+        self._wanted = self._wanted or isinstance(event, UserPrompt)
+        self._title = event.title if isinstance(event, Title) else self._title
         self._flush()
 
     def close(self) -> None:
@@ -122,7 +122,7 @@ def read(path: Path) -> tuple[list[Event], str]:
                 events.append(event)
             elif line.strip():
                 damaged.append(number)
-    if not events or not isinstance(events[0], Opened):
+    if not events or not isinstance(events[0], ConversationStart):
         raise AgentError(f"{path} is not a saved conversation, or its first line is damaged.")
     if events[0].version > FORMAT_VERSION:
         raise AgentError(f"Conversation {path.stem} was saved by a newer tui-agent. Upgrade to open it.")
@@ -137,14 +137,14 @@ def paths(root: Path | None = None) -> list[Path]:
     return sorted(found, key=_modified, reverse=True)
 
 
-def listings(root: Path | None = None) -> Iterator[Listing]:
+def listings(root: Path | None = None) -> Iterator[ConversationSummary]:
     """The conversations of one workspace, or of all, newest first."""
     for path in paths(root):
         with suppress(OSError), path.open("rb") as lines:
             events = map(_decode, lines)
-            if isinstance(opened := next(events, None), Opened):
-                title = _given_title(path) or next((e.text for e in events if isinstance(e, Prompted)), "")
-                yield Listing(path.stem, one_line(title), opened.workspace, _modified(path))
+            if isinstance(opened := next(events, None), ConversationStart):
+                title = _given_title(path) or next((e.text for e in events if isinstance(e, UserPrompt)), "")
+                yield ConversationSummary(path.stem, one_line(title), opened.workspace, _modified(path))
 
 
 def find(name: str, root: Path) -> Path:

@@ -7,7 +7,7 @@ from tui_agent.store import records
 from tui_agent.store.folders import folder, workspace_key
 
 
-class _Rules(records.Record):
+class _RulesFile(records.Record):
     allow: list[str] = []  # noqa: RUF012 (msgspec copies it)
 
 
@@ -18,13 +18,13 @@ class SavedRules:
         self.path = folder("data") / "rules" / f"{workspace_key(root.resolve())}.json"
 
     def load(self) -> list[str]:
-        return records.read(self.path, _Rules).allow
+        return records.read(self.path, _RulesFile).allow
 
     def add(self, rule: str) -> None:
         Rule.parse(rule)
-        with records.editing(self.path, _Rules) as saved:
+        with records.editing(self.path, _RulesFile) as saved:
             saved.allow = list(dict.fromkeys([*saved.allow, rule]))
 
     def remove(self, rule: str) -> None:
-        with records.editing(self.path, _Rules) as saved:
+        with records.editing(self.path, _RulesFile) as saved:
             saved.allow = [kept for kept in saved.allow if kept != rule]

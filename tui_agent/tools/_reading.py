@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from tui_agent.core.action import Action, Job, Need, Output
+from tui_agent.core.action import Action, Output, Permission, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.workspace.files import shown
 from tui_agent.workspace.paths import Workspace
@@ -20,52 +20,54 @@ _PLAIN = dict(zip("‘’‚‛“”„‟‐‑‒–—−\u00a0\u2007\u2009\
 _SUGGESTION_POOL = 5000
 
 
-def read_action(workspace: Workspace, path: str, read: Callable[[Need], Awaitable[Output]], about: str = "") -> Action:
+def read_action(
+    workspace: Workspace, path: str, read: Callable[[Permission], Awaitable[Output]], about: str = ""
+) -> Action:
     """The action that runs `read` on a path. Nothing is looked at until the call is allowed."""
-    need = workspace.need(path, "read")
+    permission = workspace.permission(path, "read")
 
-    async def run(job: Job) -> Output:
-        with explained(need):
-            require_unmoved(need)
+    async def run(context: RunContext) -> Output:
+        with explained(permission):
+            require_unmoved(permission)
             try:
-                return await read(need)
+                return await read(permission)
             except FileNotFoundError:
-                raise await asyncio.to_thread(not_found, workspace, need) from None
+                raise await asyncio.to_thread(not_found, workspace, permission) from None
 
-    return Action(run, about + need.subject, (need,), about + need.subject)
+    return Action(run, about + permission.subject, (permission,), about + permission.subject)
 
 
 @contextmanager
-def explained(need: Need) -> Iterator[None]:
+def explained(permission: Permission) -> Iterator[None]:
     """Turn the system's refusal into a message for the model."""
     try:
         yield
     except OSError as error:
-        raise ToolError(f"Cannot {need.access} {shown(need.subject)}: {error.strerror or error}.") from None
+        raise ToolError(f"Cannot {permission.access} {shown(permission.subject)}: {error.strerror or error}.") from None
 
 
-def require_unmoved(need: Need) -> None:
+def require_unmoved(permission: Permission) -> None:
     """Refuse a path that no longer leads to the place that was judged."""
-    if os.path.realpath(need.paths[0]) != str(need.paths[0]):
-        raise ToolError(f"{shown(need.subject)} changed into a link after this call was made. Nothing was done.")
+    if os.path.realpath(permission.paths[0]) != str(permission.paths[0]):
+        raise ToolError(f"{shown(permission.subject)} changed into a link after this call was made. Nothing was done.")
 
 
-def denied_below(workspace: Workspace, need: Need) -> Callable[[str], bool] | None:
+def denied_below(workspace: Workspace, permission: Permission) -> Callable[[str], bool] | None:
     """A test for paths relative to a folder that deny rules keep from being read, if there are any rules."""
 
     def denied(path: str) -> bool:
-        return any(workspace.rules.denying_path(os.path.join(top, path), "read") for top in need.paths)
+        return any(workspace.rules.denying_path(os.path.join(top, path), "read") for top in permission.paths)
 
     return denied if workspace.rules.deny else None
 
 
-def not_found(workspace: Workspace, need: Need) -> ToolError:
+def not_found(workspace: Workspace, permission: Permission) -> ToolError:
     """The error for a missing path, with what may have been meant."""
-    path = need.paths[0]
+    path = permission.paths[0]
     guesses = _look_alikes(path) or (_near_names(workspace, path) if workspace.contains(path) else [])
     labels = [shown(workspace.label(guess)) for guess in guesses if not workspace.is_hidden(guess)][:3]
     advice = f"Did you mean {' or '.join(labels)}?" if labels else "Use list_dir to see what is there."
-    return ToolError(f"{shown(need.subject)} does not exist. {advice}")
+    return ToolError(f"{shown(permission.subject)} does not exist. {advice}")
 
 
 def _look_alikes(path: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tui_agent.core.action import Action, Edit, Job, Need, Output, Risk, Sight
+from tui_agent.core.action import Action, Edit, FileView, Output, Permission, Risk, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip, count
 from tui_agent.tools._reading import explained, require_unmoved
@@ -25,7 +25,7 @@ _LOCK_WAITS = 500
 class Original(Struct, frozen=True):
     """A file as it was when the call was prepared. An absent file has no `data`."""
 
-    need: Need
+    permission: Permission
     data: bytes | None
     file: TextFile
     links: int = 1
@@ -34,11 +34,11 @@ class Original(Struct, frozen=True):
 
     @property
     def path(self) -> Path:
-        return self.need.paths[0]
+        return self.permission.paths[0]
 
     @property
     def label(self) -> str:
-        return shown(self.need.subject)
+        return shown(self.permission.subject)
 
     @property
     def text(self) -> str | None:
@@ -49,25 +49,25 @@ async def write_action(
     workspace: Workspace, path: str, rewrite: Callable[[Original], Awaitable[str]], whole: bool
 ) -> Action:
     """The action that gives a file the text from `rewrite`. With `whole`, the model wrote all of that text."""
-    need = workspace.need(path, "write")
-    if any(workspace.rules.denying_path(spelling, "write") for spelling in need.paths):
-        return _failing(need, ToolError("A deny rule forbids writing this file."))
+    permission = workspace.permission(path, "write")
+    if any(workspace.rules.denying_path(spelling, "write") for spelling in permission.paths):
+        return _failing(permission, ToolError("A deny rule forbids writing this file."))
     try:
-        with explained(need):
-            original = await asyncio.to_thread(_load, workspace, need)
+        with explained(permission):
+            original = await asyncio.to_thread(_load, workspace, permission)
             text = await rewrite(original)
         return await asyncio.to_thread(_propose, original, whole, text, text)
     except ToolError as error:
-        if workspace.need(path, "read").risk is Risk.NONE:
+        if workspace.permission(path, "read").risk is Risk.NONE:
             raise
-        return _failing(need, error)  # the error tells of a private file, so it too needs leave
+        return _failing(permission, error)  # the error tells of a private file, so it too needs leave
 
 
-def _failing(need: Need, error: ToolError) -> Action:
-    async def run(job: Job) -> Output:
+def _failing(permission: Permission, error: ToolError) -> Action:
+    async def run(context: RunContext) -> Output:
         raise error
 
-    return Action(run, need.subject, (need,), f"This will write nothing, and tell the model:\n{error}")
+    return Action(run, permission.subject, (permission,), f"This will write nothing, and tell the model:\n{error}")
 
 
 def _current(path: Path) -> bytes | None:
@@ -77,12 +77,14 @@ def _current(path: Path) -> bytes | None:
         return None
 
 
-def _load(workspace: Workspace, need: Need) -> Original:
-    data = _current(need.paths[0])
+def _load(workspace: Workspace, permission: Permission) -> Original:
+    data = _current(permission.paths[0])
     if data is None:
-        return Original(need, None, TextFile(""))
-    path = need.paths[0]
-    original = Original(need, data, TextFile.of(data), links=path.stat().st_nlink, shared=is_shared(workspace, path))
+        return Original(permission, None, TextFile(""))
+    path = permission.paths[0]
+    original = Original(
+        permission, data, TextFile.of(data), links=path.stat().st_nlink, shared=is_shared(workspace, path)
+    )
     if original.file.binary:
         raise ToolError(f"{original.label} is a binary file, not text.")
     if not os.access(original.path, os.W_OK):
@@ -110,12 +112,12 @@ def _encode(original: Original, text: str) -> bytes:
 def _propose(original: Original, whole: bool, proposed: str, text: str) -> Action:
     """The action that writes `text`, which is the model's `proposed` text unless the user revised it."""
     text = text.removeprefix(original.file.bom)
-    data, diff = _encode(original, text), unified(original.text, text, original.need.subject)
+    data, diff = _encode(original, text), unified(original.text, text, original.permission.subject)
     added, removed = max(diff.count("\n+") - 1, 0), diff.count("\n-")  # less the +++ line
-    revision = unified(proposed, text, original.need.subject)
+    revision = unified(proposed, text, original.permission.subject)
     sight = _sight(original, data, text, whole) if len(revision) <= _REVISION_LIMIT else None
 
-    async def run(job: Job) -> Output:
+    async def run(context: RunContext) -> Output:
         warning = await _syntax_warning(original, text)
         await _commit(original, data)
         summary = f"+{added} −{removed}"
@@ -133,12 +135,12 @@ def _propose(original: Original, whole: bool, proposed: str, text: str) -> Actio
     verb = "create" if original.data is None else "overwrite" if whole else "edit"
     preview = f"{verb} {original.label}: {count(added, 'line')} added, {removed:,} removed"
     edit = Edit(original.path, original.text, text, diff, added, removed)
-    return Action(run, original.need.subject, (original.need,), preview, edit, revise=revise)
+    return Action(run, original.permission.subject, (original.permission,), preview, edit, revise=revise)
 
 
-def _sight(original: Original, data: bytes, text: str, whole: bool) -> Sight:
+def _sight(original: Original, data: bytes, text: str, whole: bool) -> FileView:
     lines = TextFile(text).line_count
-    return Sight(str(original.path), digest(data), 1, lines, lines, "" if whole else digest(original.data or b""))
+    return FileView(str(original.path), digest(data), 1, lines, lines, "" if whole else digest(original.data or b""))
 
 
 async def _syntax_warning(original: Original, text: str) -> str:
@@ -153,8 +155,8 @@ async def _syntax_warning(original: Original, text: str) -> str:
 async def _commit(original: Original, data: bytes) -> None:
     """Write once the lock is free. Nothing is awaited from the check on, so cancelling cannot leave it half done."""
     for _ in range(_LOCK_WAITS):
-        with suppress(Busy), explained(original.need), locked(original.path, timeout=0):
-            require_unmoved(original.need)
+        with suppress(Busy), explained(original.permission), locked(original.path, timeout=0):
+            require_unmoved(original.permission)
             if _current(original.path) != original.data:
                 raise ToolError(f"{original.label} changed after this call was made, so nothing was written. Read it.")
             if data != original.data:

@@ -1,6 +1,6 @@
 """The `ask_user` tool."""
 
-from tui_agent.core.action import Action, Job, Output
+from tui_agent.core.action import Action, Output, RunContext
 from tui_agent.core.tool import tool
 
 
@@ -8,8 +8,8 @@ from tui_agent.core.tool import tool
 async def ask_user(question: str, choices: tuple[str, ...] = ()) -> Action:
     """Ask the user when a choice is theirs and you cannot find it out. They pick one of `choices` or type an answer."""
 
-    async def run(job: Job) -> Output:
-        answer = await job.ask(question, choices)
+    async def run(context: RunContext) -> Output:
+        answer = await context.ask(question, choices)
         if answer is None:
             advice = "Make the most reasonable choice, and say which."
             return Output(f"Nobody is here to answer. {advice}", summary="no answer")

@@ -41,7 +41,7 @@ def _rewrite(workspace: Workspace, old: str, new: str, replace_all: bool, origin
     if not old and (view or original.data is None):
         raise ToolError("old_string is empty. To insert, quote the text beside the place; to create, use write_file.")
     if original.data is None:
-        raise not_found(workspace, original.need)
+        raise not_found(workspace, original.permission)
     starts = _find(view, old, overlapping=not replace_all)
     if not starts:
         starts = _find(plain_marks(view), plain_marks(old), overlapping=True)

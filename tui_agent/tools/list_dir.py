@@ -4,7 +4,7 @@ import asyncio
 import os
 from itertools import islice
 
-from tui_agent.core.action import Action, Need, Output
+from tui_agent.core.action import Action, Output, Permission
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip
 from tui_agent.core.tool import tool
@@ -21,15 +21,15 @@ async def list_dir(workspace: Workspace, path: str = ".", depth: int = 1) -> Act
     """List a folder as a tree, `depth` levels deep, less what .gitignore names."""
     if depth < 1:
         raise ToolError("depth is a count of levels, at least 1.")
-    return read_action(workspace, path, lambda need: asyncio.to_thread(_list, workspace, depth, need))
+    return read_action(workspace, path, lambda permission: asyncio.to_thread(_list, workspace, depth, permission))
 
 
-def _list(workspace: Workspace, depth: int, need: Need) -> Output:
-    top = need.paths[0]
+def _list(workspace: Workspace, depth: int, permission: Permission) -> Output:
+    top = permission.paths[0]
     if top.is_file():
-        raise ToolError(f"{shown(need.subject)} is a file. Use read_file.")
+        raise ToolError(f"{shown(permission.subject)} is a file. Use read_file.")
     os.scandir(top).close()  # the walk would pass over a missing or unreadable folder in silence
-    denied, approved = denied_below(workspace, need), workspace.is_secret(top / "_")
+    denied, approved = denied_below(workspace, permission), workspace.is_secret(top / "_")
     ignored: list[str] = []
 
     def skip(path: str) -> bool:

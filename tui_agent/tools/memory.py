@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Literal
 
-from tui_agent.core.action import Action, Job, Need, Output, Risk
+from tui_agent.core.action import Action, Output, Permission, Risk, RunContext
 from tui_agent.core.errors import AgentError, ToolError
 from tui_agent.core.text import count, one_line
 from tui_agent.core.tool import tool
@@ -34,7 +34,7 @@ def _search(memories: Memories, query: str) -> Action:
     if not query.strip():
         raise ToolError("Give the words to search for in `text`.")
 
-    async def run(job: Job) -> Output:
+    async def run(context: RunContext) -> Output:
         found = await memories.recall(query, SEARCH_TOKENS)
         lines = [f"id {note.id} ({note.scope}): {note.text}" for note in found] or ["No memory matches."]
         return Output("\n".join([*lines, memories.problem]).strip(), summary=count(len(found), "note"))
@@ -56,10 +56,12 @@ def _forget(memories: Memories, id: int) -> Action:
 
 
 def _write(verb: str, text: str, reason: str, work: Callable[[], str]) -> Action:
-    async def run(job: Job) -> Output:
+    async def run(context: RunContext) -> Output:
         try:
             return Output(await asyncio.to_thread(work))
         except AgentError as error:
             raise ToolError(str(error)) from None
 
-    return Action(run, f"{verb} {one_line(text)}", (Need(Risk.OUTSIDE, verb, reason, pattern=verb),), preview=text)
+    return Action(
+        run, f"{verb} {one_line(text)}", (Permission(Risk.OUTSIDE, verb, reason, pattern=verb),), preview=text
+    )

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from tui_agent.core.action import Action, Need, Output, Sight
+from tui_agent.core.action import Action, FileView, Output, Permission
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT, count
 from tui_agent.core.tool import tool
@@ -32,20 +32,22 @@ def numbered(lines: Iterable[str], first: int) -> list[str]:
     return [f"{number}|{line}" for number, line in enumerate(lines, first)]
 
 
-async def _read(first: int, limit: int, need: Need) -> Output:
-    path = need.paths[0]
+async def _read(first: int, limit: int, permission: Permission) -> Output:
+    path = permission.paths[0]
     if path.is_dir():
-        raise ToolError(f"{shown(need.subject)} is a folder. Use list_dir.")
+        raise ToolError(f"{shown(permission.subject)} is a folder. Use list_dir.")
     file, content = await asyncio.to_thread(_load, path)
     if file.binary:
-        raise ToolError(f"{shown(need.subject)} is a binary file of {count(path.stat().st_size, 'byte')}, not text.")
+        raise ToolError(
+            f"{shown(permission.subject)} is a binary file of {count(path.stat().st_size, 'byte')}, not text."
+        )
     if not content:
         with io.TextIOWrapper(open_regular(path), file.encoding, "replace", newline="\n") as stream:
             text = (await _skip(stream, first - 1)).replace("\r\n", "\n")
         return _page(text.removeprefix(BOM), first, limit, None)[0]
     view, total = file.view, file.line_count
     output, last = _page(await _skip(io.StringIO(view), first - 1) if first > 1 else view, first, limit, total)
-    return Output(output.text, summary=output.summary, sight=Sight(str(path), content, first, last, total))
+    return Output(output.text, summary=output.summary, sight=FileView(str(path), content, first, last, total))
 
 
 def _load(path: Path) -> tuple[TextFile, str]:

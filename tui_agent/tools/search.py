@@ -10,7 +10,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from tui_agent.core.action import Action, Need, Output
+from tui_agent.core.action import Action, Output, Permission
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip
 from tui_agent.core.tool import tool
@@ -49,11 +49,11 @@ async def search(workspace: Workspace, pattern: str, path: str = ".", glob: str 
     return read_action(workspace, path, partial(_search, workspace, regex, _glob_test(glob)), about)
 
 
-async def _search(workspace: Workspace, regex: str, wanted: _Glob, need: Need) -> Output:
-    top = need.paths[0]
+async def _search(workspace: Workspace, regex: str, wanted: _Glob, permission: Permission) -> Output:
+    top = permission.paths[0]
     if top.is_dir():
         os.scandir(top).close()  # the walk would pass over an unreadable folder in silence
-        folder, batches = top, _batches(workspace, need, wanted)
+        folder, batches = top, _batches(workspace, permission, wanted)
     else:
         open_regular(top).close()
         folder, batches = top.parent, iter([[top.name]])
@@ -107,12 +107,12 @@ class _Search:
                     self.hits.put_nowait(hit)
 
 
-def _batches(workspace: Workspace, need: Need, wanted: _Glob) -> Iterator[list[str]]:
+def _batches(workspace: Workspace, permission: Permission, wanted: _Glob) -> Iterator[list[str]]:
     """The files to search. Unwanted ones count towards a batch's size too, so that none takes long to make."""
-    tops = () if workspace.is_secret(need.paths[0] / "_") else [os.path.join(top, "") for top in need.paths]
-    start = "" if need.subject == "." else f"{need.subject}/"
+    tops = () if workspace.is_secret(permission.paths[0] / "_") else [os.path.join(top, "") for top in permission.paths]
+    start = "" if permission.subject == "." else f"{permission.subject}/"
     names, size = [], 0
-    for path, entry in walk(need.paths[0], root=workspace.root, skip=denied_below(workspace, need)):
+    for path, entry in walk(permission.paths[0], root=workspace.root, skip=denied_below(workspace, permission)):
         chosen = entry.is_file(follow_symlinks=False) and wanted(path, start + path)
         if chosen and not any(workspace.is_secret(top + path) for top in tops) and not _is_large_binary(entry):
             names.append(path)

@@ -10,13 +10,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.core.action import Action, Confinement, FailedStage, Job, Output, Rehearsal
+from tui_agent.core.action import Action, Confinement, FailedStage, Output, Rehearsal, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT, count, one_line, some
 from tui_agent.core.tool import tool
 from tui_agent.shell.analysis.assess import Restorable, assess
 from tui_agent.shell.capture import Capture
-from tui_agent.shell.sandbox.sandbox import Command, Confined, Sandbox
+from tui_agent.shell.sandbox.sandbox import Confined, Invocation, Sandbox
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import run_process
 
@@ -59,7 +59,7 @@ async def shell(context: Shell, command: str, timeout: float = 120, outside_sand
     _check(command, timeout)
     assessment = await assess(command, context.sandbox, context.restorable, outside_sandbox)
 
-    async def run(job: Job) -> Output:
+    async def run(job: RunContext) -> Output:
         unexplained: list[Path] = []
         try:
             output = (await _execute(context, command, timeout, job, job.confinement, unexplained.extend)).output
@@ -78,7 +78,7 @@ async def shell(context: Shell, command: str, timeout: float = 120, outside_sand
     return Action(
         run,
         target=command,
-        needs=assessment.needs,
+        permissions=assessment.permissions,
         preview=command,
         warning=assessment.warning,
         footprint=assessment.footprint,
@@ -102,7 +102,7 @@ async def _execute(
     context: Shell,
     command: str,
     timeout: float,
-    job: Job,
+    job: RunContext,
     where: Confinement | Literal["rehearsal"],
     on_unexplained: Callable[[list[Path]], None] = lambda paths: None,
 ) -> Rehearsal:
@@ -111,7 +111,7 @@ async def _execute(
     capture = Capture(job.stream)
     with await asyncio.to_thread(StageWatcher, command) as watcher:
         argv = [context.workspace.bash, "-c", "--", command]
-        process = Command(argv, context.environment, timeout, capture.add, watcher.descriptors, watcher.environment)
+        process = Invocation(argv, context.environment, timeout, capture.add, watcher.descriptors, watcher.environment)
         try:
             ended = await _start(context, process, where, on_unexplained)
         finally:
@@ -136,7 +136,7 @@ async def _execute(
 
 async def _start(
     context: Shell,
-    command: Command,
+    command: Invocation,
     where: Confinement | Literal["rehearsal"],
     on_unexplained: Callable[[list[Path]], None],
 ) -> Confined:
@@ -170,7 +170,7 @@ def _summary(text: str, code: int | None, stages: Sequence[FailedStage]) -> str:
     return count(len(text.splitlines()), "line")
 
 
-async def _review(sandbox: Sandbox, paths: list[Path], output: Output, job: Job) -> Output:
+async def _review(sandbox: Sandbox, paths: list[Path], output: Output, job: RunContext) -> Output:
     """Have the user decide about protected paths whose author is unknown. With no answer, the turn ends."""
     appeared = _appeared(sandbox.workspace, paths)
     answer = await job.ask(f"{appeared} What should happen to it?", (_LEAVE, _KEEP, _REMOVE))

@@ -7,37 +7,37 @@ from textual.binding import Binding, BindingType
 
 from tui_agent.core.errors import AgentError
 
-Place = Literal["prompt", "anywhere", "timeline"]
+KeyScope = Literal["prompt", "anywhere", "timeline"]
 
 
-class Key(NamedTuple):
+class KeyAction(NamedTuple):
     """An action's default keys, with commas between."""
 
-    place: Place
+    place: KeyScope
     keys: str
     description: str
 
 
 KEYS = {
-    "send": Key("prompt", "enter", "Send; while the agent works, steer it"),
-    "newline": Key("prompt", "shift+enter,ctrl+j", "Add a line; so does a backslash before Enter"),
-    "editor": Key("anywhere", "ctrl+g", "Write the message in $EDITOR"),
-    "stop": Key("anywhere", "escape", "Stop; twice, rewind"),
-    "timeline": Key("anywhere", "tab", "Go to the timeline and back, or open a waiting approval"),
-    "mode": Key("anywhere", "shift+tab", "Cycle the mode"),
-    "alone": Key("anywhere", "ctrl+t", "Hide or show the timeline"),
-    "expand": Key("anywhere", "ctrl+o", "Expand or fold output and reasoning"),
-    "page_up": Key("anywhere", "pageup", "Scroll the chat up"),
-    "page_down": Key("anywhere", "pagedown", "Scroll the chat down"),
-    "follow": Key("anywhere", "ctrl+end", "Follow the chat again"),
-    "clear": Key("anywhere", "ctrl+c", "Clear the draft (Up returns it), or stop; twice, quit"),
-    "suspend": Key("anywhere", "ctrl+z", "Suspend to the shell"),
-    "help": Key("anywhere", "f1", "Show help"),
-    "open": Key("timeline", "enter", "Open the step"),
-    "undo": Key("timeline", "u", "Undo the step"),
-    "pin": Key("timeline", "p", "Pin the step in the model's context, or unpin it"),
-    "drop": Key("timeline", "d", "Drop the step from the model's context, or return it"),
-    "request": Key("timeline", "r", "Show the exact request that was sent"),
+    "send": KeyAction("prompt", "enter", "Send; while the agent works, steer it"),
+    "newline": KeyAction("prompt", "shift+enter,ctrl+j", "Add a line; so does a backslash before Enter"),
+    "editor": KeyAction("anywhere", "ctrl+g", "Write the message in $EDITOR"),
+    "stop": KeyAction("anywhere", "escape", "Stop; twice, rewind"),
+    "timeline": KeyAction("anywhere", "tab", "Go to the timeline and back, or open a waiting approval"),
+    "mode": KeyAction("anywhere", "shift+tab", "Cycle the mode"),
+    "alone": KeyAction("anywhere", "ctrl+t", "Hide or show the timeline"),
+    "expand": KeyAction("anywhere", "ctrl+o", "Expand or fold output and reasoning"),
+    "page_up": KeyAction("anywhere", "pageup", "Scroll the chat up"),
+    "page_down": KeyAction("anywhere", "pagedown", "Scroll the chat down"),
+    "follow": KeyAction("anywhere", "ctrl+end", "Follow the chat again"),
+    "clear": KeyAction("anywhere", "ctrl+c", "Clear the draft (Up returns it), or stop; twice, quit"),
+    "suspend": KeyAction("anywhere", "ctrl+z", "Suspend to the shell"),
+    "help": KeyAction("anywhere", "f1", "Show help"),
+    "open": KeyAction("timeline", "enter", "Open the step"),
+    "undo": KeyAction("timeline", "u", "Undo the step"),
+    "pin": KeyAction("timeline", "p", "Pin the step in the model's context, or unpin it"),
+    "drop": KeyAction("timeline", "d", "Drop the step from the model's context, or return it"),
+    "request": KeyAction("timeline", "r", "Show the exact request that was sent"),
 }
 
 
@@ -66,7 +66,7 @@ class Keymap:
         return ", ".join(self.keys(action)[: None if every else 1]).replace("escape", "esc")
 
 
-def bindings(place: Place) -> list[BindingType]:
+def bindings(place: KeyScope) -> list[BindingType]:
     """Bindings for the actions of one place. Each calls `action_ID`, or on the timeline `action_choose(ID)`."""
     call = "choose({!r})" if place == "timeline" else "{}"
     chosen = {action: key.keys for action, key in KEYS.items() if key.place == place}

@@ -50,7 +50,7 @@ class StoreError(AgentError):
     """The store cannot be used. The message is a phrase that says why."""
 
 
-class Blobs:
+class BlobStore:
     """One workspace's store, opened on first use and safe to share among threads and processes."""
 
     def __init__(self, root: Path) -> None:

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from tui_agent.core.changes import Changes, Coverage, FileChange, Footprint, by_path
 from tui_agent.core.errors import AgentError
-from tui_agent.undo.blobs import Blobs
+from tui_agent.undo.blobs import BlobStore
 from tui_agent.undo.coverage import coverage, uncaptured
 from tui_agent.undo.net import counted
-from tui_agent.undo.overlap import Claim
+from tui_agent.undo.overlap import WorkspaceLock
 from tui_agent.undo.provenance import Provenance
 from tui_agent.undo.scanner import Scan, Stopped
 from tui_agent.undo.snapshot import Snapshot, compare
@@ -33,7 +33,7 @@ class Checkpointer:
 
     def __init__(self, workspace: Workspace, report: Callable[[str], None] = lambda problem: None) -> None:
         self.workspace = workspace
-        self.blobs = Blobs(workspace.root)
+        self.blobs = BlobStore(workspace.root)
         self._report = report
         self._known: Snapshot | None = None
         self._scanning = threading.Lock()
@@ -42,8 +42,8 @@ class Checkpointer:
         """Do the first scan ahead of need. Cancelling it stops it at once, and keeps what it has saved."""
         await self._look(None, Footprint())
 
-    async def take(self, file: Path | None = None, footprint: Footprint | None = None) -> "Checkpoint":
-        claim = Claim(self.workspace.root)
+    async def take(self, file: Path | None = None, footprint: Footprint | None = None) -> "ScanCheckpoint":
+        claim = WorkspaceLock(self.workspace.root)
         try:
             await claim.acquire()
             checkpoint = await self._look(file, footprint)
@@ -104,7 +104,7 @@ class Checkpointer:
         finally:
             self._scanning.release()
 
-    async def _look(self, file: Path | None, footprint: Footprint | None) -> "Checkpoint":
+    async def _look(self, file: Path | None, footprint: Footprint | None) -> "ScanCheckpoint":
         checkpoint = await _in_thread(lambda stop: self._capture(file, footprint, stop))
         if self.blobs.damaged:
             checkpoint = await _in_thread(lambda stop: self._capture(file, footprint, stop))
@@ -113,8 +113,8 @@ class Checkpointer:
             self._report(f"The checkpoint store was damaged, so a new one has begun. The old one is now {aside}.")
         return checkpoint
 
-    def _capture(self, file: Path | None, footprint: Footprint | None, stop: threading.Event) -> "Checkpoint":
-        checkpoint, root = Checkpoint(self), self.workspace.root
+    def _capture(self, file: Path | None, footprint: Footprint | None, stop: threading.Event) -> "ScanCheckpoint":
+        checkpoint, root = ScanCheckpoint(self), self.workspace.root
         if footprint and Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(root):
             checkpoint.failure, footprint = "commands are not checkpointed in a home folder or above one", None
         if not (file or footprint):
@@ -138,7 +138,7 @@ class Checkpointer:
         return checkpoint
 
 
-class Checkpoint:
+class ScanCheckpoint:
     """Some `paths`, the whole `tree` or both, just before a step. `failure` says why one of them is missing."""
 
     def __init__(self, owner: Checkpointer) -> None:
@@ -149,7 +149,7 @@ class Checkpoint:
         self._owner = owner
         self._commit = head(owner.workspace.root)
 
-    def begin(self, claim: Claim, footprint: Footprint | None) -> None:
+    def begin(self, claim: WorkspaceLock, footprint: Footprint | None) -> None:
         """The step is about to run."""
         self._claim = claim
         self._provenance = Provenance(self._owner.workspace, footprint or Footprint(), self.tree or {}, time.time())

@@ -22,10 +22,10 @@ class Version(Struct, frozen=True):
 
 
 Load = Callable[[FileState | None], Version]
-"""Finds the saved version with a state, or raises `Clash`."""
+"""Finds the saved version with a state, or raises `ConflictError`."""
 
 
-class Clash(Exception):
+class ConflictError(Exception):
     """A path must be left as it is. The message is a phrase that says why."""
 
 
@@ -58,15 +58,15 @@ def _revert_one(now: Version, before: FileState | None, after: FileState | None,
     if state == after or (state is None and not is_captured(after)):
         return load(before)
     if state is None:
-        raise Clash("it has been deleted since")
+        raise ConflictError("it has been deleted since")
     if before and (state.kind, state.digest) == (before.kind, before.digest) and not after:
         return now
     if after and state.kind == after.kind == "folder" and not (before and before.kind == "folder"):
         return load(before)
     if not (before and after and state.kind == before.kind == after.kind != "link"):
-        raise Clash("it has changed since" if after else "something else is there now")
+        raise ConflictError("it has changed since" if after else "something else is there now")
     if len({state.mode, before.mode, after.mode}) == 3:
-        raise Clash("its permissions have changed since")
+        raise ConflictError("its permissions have changed since")
     mode = before.mode if state.mode == after.mode else state.mode
     if state.kind == "folder":
         return Version(FileState("folder", mode=mode))
@@ -79,13 +79,13 @@ def _merge(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     if ours == base or theirs in (base, ours):
         return theirs if ours == base else ours
     if any(map(is_binary, (base, ours, theirs))):
-        raise Clash("it is not text, and has changed since")
+        raise ConflictError("it is not text, and has changed since")
     old, *sides = ([line.decode("latin-1") for line in data.splitlines(keepends=True)] for data in (base, ours, theirs))
     edits = {(start, end, tuple(new[i:j])) for new in sides for start, end, i, j in diffs.changes(old, new)}
     merged, position = [], -1
     for start, end, lines in sorted(edits):
         if start <= position:
-            raise Clash("the same lines, or the ones next to them, have changed since")
+            raise ConflictError("the same lines, or the ones next to them, have changed since")
         merged += [*old[max(position, 0) : start], *lines]
         position = end
     return "".join(merged + old[position:]).encode("latin-1")

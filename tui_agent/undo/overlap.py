@@ -17,7 +17,7 @@ PATIENCE = 3.0
 _FREE, _HELD, _SHARED = range(3)
 
 
-class Claim:
+class WorkspaceLock:
     """One step's hold on a workspace. It is advice: a step that cannot have it goes ahead."""
 
     def __init__(self, root: Path) -> None:

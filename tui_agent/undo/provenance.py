@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tui_agent.core.changes import Changes, FileChange, Footprint, Source
-from tui_agent.undo.snapshot import BAD_NAME, GENERATED, GIT, SPECIAL, Entry, Snapshot, parent
+from tui_agent.undo.snapshot import BAD_NAME, GENERATED, GIT, SPECIAL, PathRecord, Snapshot, parent
 from tui_agent.workspace.paths import Workspace
 
 _MOST_SOURCES = 50
@@ -48,7 +48,7 @@ class Provenance:
         named = {digest: path for path, digest in found if _is_below(path, names)}
         return named if self._footprint.names_sources else {digest: path for path, digest in found} | named
 
-    def _predates(self, entry: Entry) -> bool:
+    def _predates(self, entry: PathRecord) -> bool:
         """A file keeps its modification time when it is moved or compressed, but also when it is unpacked."""
         tick = 0.012 if entry.modified % 1 else 2.0  # a file system's clock lags, and some count pairs of seconds
         return entry.modified < self._started - tick and not self._footprint.names_sources

@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from tui_agent.core.changes import Changes, FileChange, FileState
 from tui_agent.core.text import one_line
-from tui_agent.undo.blobs import Blobs, StoreError
+from tui_agent.undo.blobs import BlobStore, StoreError
 from tui_agent.undo.last_copies import LastCopies, StepPath
-from tui_agent.undo.merge import Clash, Version, describe, is_captured, revert
+from tui_agent.undo.merge import ConflictError, Version, describe, is_captured, revert
 from tui_agent.undo.snapshot import FILE_BYTES, content, state_of
 from tui_agent.workspace.files import FileError, digest, locked, write_bytes
 from tui_agent.workspace.links import is_shared
@@ -61,7 +61,7 @@ class Plan:
     def __init__(
         self,
         workspace: Workspace,
-        blobs: Blobs,
+        blobs: BlobStore,
         steps: Mapping[int, Changes],
         by_command: Collection[str],
         selection: Selection,
@@ -111,7 +111,7 @@ class Plan:
                     self._uncaptured.add(path)
                 elif changes:
                     found[path] = self._find(path, changes[-1].after)
-            except Clash as clash:
+            except ConflictError as clash:
                 self.conflicts[path] = str(clash)
         self._now |= found
         # What was only renamed can be put back even if its saved copy is gone.
@@ -120,7 +120,7 @@ class Plan:
             try:
                 if (target := revert(now, self._to_revert(path), lambda s: load(self._blobs, s, at_hand))) != now:
                     self._targets[path] = target
-            except Clash as clash:
+            except ConflictError as clash:
                 self.conflicts[path] = str(clash)
 
     def _keep_last_copies(self, steps: Mapping[int, Changes], selection: Selection) -> bool:
@@ -150,7 +150,7 @@ class Plan:
         real = self._workspace.root / path
         if _is_behind_link(real):
             if expected and os.path.lexists(real):
-                raise Clash(_BEHIND_LINK)
+                raise ConflictError(_BEHIND_LINK)
             return _ABSENT
         now = _read(real)
         # Where case does not count, a file renamed from a.txt to A.txt still answers to its old name.
@@ -210,20 +210,20 @@ class Plan:
         )
 
 
-def load(blobs: Blobs, state: FileState | None, at_hand: Mapping[str, bytes] | None = None) -> Version:
-    """The saved version with that state. Raises `Clash` if there is none."""
+def load(blobs: BlobStore, state: FileState | None, at_hand: Mapping[str, bytes] | None = None) -> Version:
+    """The saved version with that state. Raises `ConflictError` if there is none."""
     if state is None or state.kind == "folder":
         return Version(state)
     if not state.digest:
-        raise Clash("it was not captured")
+        raise ConflictError("it was not captured")
     data = at_hand[state.digest] if at_hand and state.digest in at_hand else blobs.get(state.digest)
     if data is None:
-        raise Clash("its saved copy is gone")
+        raise ConflictError("its saved copy is gone")
     return Version(state, data)
 
 
 def carry_out(
-    workspace: Workspace, blobs: Blobs, files: Sequence[FileRestore]
+    workspace: Workspace, blobs: BlobStore, files: Sequence[FileRestore]
 ) -> tuple[list[FileChange], dict[str, str]]:
     """Save what is there, write what was planned, and return the changes made and the paths that had to be left."""
     conflicts = _save(blobs, files)
@@ -234,14 +234,14 @@ def carry_out(
             try:
                 _move(workspace, workspace.root / file.path, states[file.path], version, file.by_command)
                 states[file.path] = version.state
-            except (Clash, FileError, OSError) as error:
+            except (ConflictError, FileError, OSError) as error:
                 conflicts[file.path] = getattr(error, "strerror", None) or str(error)
 
     _in_order(files, move)
     return [FileChange(f.path, f.now.state, states[f.path]) for f in files if states[f.path] != f.now.state], conflicts
 
 
-def _save(blobs: Blobs, files: Sequence[FileRestore]) -> dict[str, str]:
+def _save(blobs: BlobStore, files: Sequence[FileRestore]) -> dict[str, str]:
     """Save what a redo will need, and return the paths for which there was no room."""
 
     def put(some_files: Sequence[FileRestore]) -> None:
@@ -289,9 +289,9 @@ def _writable(version: Version) -> Version:
 def _move(workspace: Workspace, path: Path, expected: FileState | None, version: Version, by_command: bool) -> None:
     with locked(path):
         if _is_behind_link(path):
-            raise Clash(_BEHIND_LINK)
+            raise ConflictError(_BEHIND_LINK)
         if _read(path).state != expected:
-            raise Clash("it has changed since the preview")
+            raise ConflictError("it has changed since the preview")
         state = version.state
         if state is None:
             (os.rmdir if expected and expected.kind == "folder" else os.unlink)(path)
@@ -320,6 +320,8 @@ def _read(path: Path) -> Version:
     except (FileNotFoundError, NotADirectoryError):
         return _ABSENT
     except OSError as error:
-        raise Clash(f"it cannot be read: {error.strerror}") from None
+        raise ConflictError(f"it cannot be read: {error.strerror}") from None
     except FileError:
-        raise Clash(f"it is not a file of at most {FILE_BYTES:,} bytes, so a redo could not bring it back") from None
+        raise ConflictError(
+            f"it is not a file of at most {FILE_BYTES:,} bytes, so a redo could not bring it back"
+        ) from None

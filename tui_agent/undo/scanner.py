@@ -16,7 +16,7 @@ from itertools import repeat
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from tui_agent.undo.blobs import Blobs, StoreError
+from tui_agent.undo.blobs import BlobStore, StoreError
 from tui_agent.undo.coverage import is_cache, is_generated
 from tui_agent.undo.snapshot import (
     GENERATED,
@@ -24,7 +24,7 @@ from tui_agent.undo.snapshot import (
     LASTING,
     UNREADABLE,
     UNSAVED,
-    Entry,
+    PathRecord,
     Snapshot,
     content,
     obstacle,
@@ -45,7 +45,7 @@ SAVE_SECONDS = 15.0
 _BATCH_BYTES, _BATCH_FILES = 4_000_000, 200
 _FEW_FOLDERS = 100
 
-_Listing = dict[str, dict[str, tuple[os.DirEntry[str], bool]]]
+_FolderContents = dict[str, dict[str, tuple[os.DirEntry[str], bool]]]
 """The paths in each folder, each with its entry and whether it is ignored."""
 
 
@@ -56,7 +56,7 @@ class Stopped(Exception):
 class Scan:
     """One look at some paths or at the tree. Fill it with `only`, `fresh` or `since`, then `save` it."""
 
-    def __init__(self, workspace: Workspace, blobs: Blobs, stop: threading.Event) -> None:
+    def __init__(self, workspace: Workspace, blobs: BlobStore, stop: threading.Event) -> None:
         self.entries: Snapshot = {}
         self.outdated = False
         """Whether what is ignored or out of reach may have changed, which only a fresh scan takes in."""
@@ -82,7 +82,7 @@ class Scan:
         for path in self._unsaved:
             stamp, (seen_stamp, saved) = self.entries[path].stamp, seen.pop(path, (b"", ""))
             if seen_stamp == msgpack.encode(stamp):
-                self.entries[path] = Entry(stamp, saved, ignored=self.entries[path].ignored)
+                self.entries[path] = PathRecord(stamp, saved, ignored=self.entries[path].ignored)
         self._unsaved = [path for path in self._unsaved if self.entries[path].why]
         with suppress(StoreError):  # a later scan will
             self._blobs.forget(seen)
@@ -148,12 +148,12 @@ class Scan:
             os.close(root)
         return changed
 
-    def _look_again(self, path: str, old: Entry) -> None:
+    def _look_again(self, path: str, old: PathRecord) -> None:
         closed = old.why in (GENERATED, GIT) or (old.is_folder and bool(old.why))
         self._look(path, old.why if closed else "", old.ignored, old)
         self.outdated |= closed and old.why in (UNREADABLE, UNSAVED) and _differs(self.entries.get(path), old)
 
-    def _look(self, path: str, why: str = "", ignored: bool = False, old: Entry | None = None) -> None:
+    def _look(self, path: str, why: str = "", ignored: bool = False, old: PathRecord | None = None) -> None:
         """Note what is at `path`, if anything."""
         if self._stop.is_set():
             raise Stopped
@@ -163,14 +163,14 @@ class Scan:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except OSError:  # out of sight is not absent
-            self.entries[path] = Entry((0, 0, 0, 0, 0), why=why or UNREADABLE, ignored=ignored)
+            self.entries[path] = PathRecord((0, 0, 0, 0, 0), why=why or UNREADABLE, ignored=ignored)
         else:
             why = why or obstacle(path, real, stamp)
             if not why and not stat.S_ISDIR(stamp[0]):
                 why = UNSAVED
                 self._unsaved.append(path)
             tick = 0.05 if stamp[3] % 1 else 2.0  # some file systems count whole seconds, or pairs of them
-            self.entries[path] = Entry(stamp, "", why, stamp[3] > self._started - tick, ignored)
+            self.entries[path] = PathRecord(stamp, "", why, stamp[3] > self._started - tick, ignored)
         self.outdated |= path.endswith(".gitignore") and not ignored and _differs(self.entries.get(path), old)
 
     def _add(self, path: str, entry: os.DirEntry[str], ignored: bool) -> None:
@@ -209,9 +209,9 @@ class Scan:
                 for path in inner:
                     self._list(path, None)
 
-    def _walk(self, top: str, depth: int | None) -> tuple[_Listing, bool]:
+    def _walk(self, top: str, depth: int | None) -> tuple[_FolderContents, bool]:
         """What is in each folder, and whether there was time to see it all."""
-        listing: _Listing = defaultdict(dict)
+        listing: _FolderContents = defaultdict(dict)
         prefix, deadline = "" if top == "." else f"{top}/", self._started + LIST_SECONDS
 
         def note(name: str, entry: os.DirEntry[str], ignored: bool = True) -> None:
@@ -271,5 +271,5 @@ class Scan:
         self.entries.update(done)
 
 
-def _differs(new: Entry | None, old: Entry | None) -> bool:
+def _differs(new: PathRecord | None, old: PathRecord | None) -> bool:
     return (new and new.stamp) != (old and old.stamp)

@@ -32,7 +32,7 @@ Stamp = tuple[int, int, float, float, int]
 stamp_of = attrgetter("st_mode", "st_size", "st_mtime", "st_ctime", "st_ino")
 
 
-class Entry(Struct, frozen=True, gc=False):
+class PathRecord(Struct, frozen=True, gc=False):
     """One path. `why` says why it, or a folder's inside, is not captured.
 
     A `racy` entry changed so shortly before it was seen that a further change could leave the same stamp.
@@ -66,7 +66,7 @@ class Entry(Struct, frozen=True, gc=False):
         return self.stamp[2], self.stamp[4]
 
 
-Snapshot = dict[str, Entry]
+Snapshot = dict[str, PathRecord]
 """Entries by path, each after its folder. The root is "."."""
 
 
@@ -122,12 +122,12 @@ def compare(before: Snapshot, after: Snapshot) -> Changes:
     return Changes(tuple(files), tuple(f"Not captured ({why}): {some(paths)}." for why, paths in missed.items()))
 
 
-def _is_listed(entry: Entry) -> bool:
+def _is_listed(entry: PathRecord) -> bool:
     """Whether a change to it belongs among a step's files, even if it is not captured."""
     return not entry.why or not (entry.is_folder or entry.why in (GENERATED, GIT, SPECIAL, BAD_NAME))
 
 
-def _changed(before: Snapshot, after: Snapshot) -> Iterator[tuple[str, Entry | None, Entry | None]]:
+def _changed(before: Snapshot, after: Snapshot) -> Iterator[tuple[str, PathRecord | None, PathRecord | None]]:
     suspects = [path for path, entry in after.items() if before.get(path) is not entry]
     hidden: set[str] = set()
     for path in sorted([*suspects, *(before.keys() - after.keys())]):
@@ -140,7 +140,7 @@ def _changed(before: Snapshot, after: Snapshot) -> Iterator[tuple[str, Entry | N
             yield path, old, new
 
 
-def _same(old: Entry, new: Entry) -> bool:
+def _same(old: PathRecord, new: PathRecord) -> bool:
     if old.why == GIT and old.is_folder:  # even `git status` writes there
         return old.stamp[4] == new.stamp[4]
     return old.stamp == new.stamp if old.why or new.why else old.state == new.state

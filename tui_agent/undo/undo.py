@@ -10,15 +10,15 @@ from msgspec.structs import replace
 
 from tui_agent.core.changes import Changes, FileChange, by_path
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import KeptFile, Noted, Returned, Undone
+from tui_agent.core.events import KeptFile, ModelNote, ToolResult, UndoResult
 from tui_agent.core.log.log import Log
 from tui_agent.core.log.transcript import ToolStep, Transcript
-from tui_agent.core.shield import see_through
+from tui_agent.core.shield import uncancellable
 from tui_agent.core.text import one_line, some
 from tui_agent.undo.blobs import StoreError
 from tui_agent.undo.checkpoints import Checkpointer
 from tui_agent.undo.last_copies import StepPath
-from tui_agent.undo.merge import Clash, describe
+from tui_agent.undo.merge import ConflictError, describe
 from tui_agent.undo.net import net_versions
 from tui_agent.undo.restore import Conflict, FileRestore, Plan, Selection, carry_out
 from tui_agent.workspace.git import head
@@ -112,13 +112,13 @@ class Undo:
         selection = replace(old, keep=(old.keep - included) | kept, include=(old.include | included) - kept)
         return self._planned(replace(restore, selection=selection))
 
-    async def apply(self, restore: Restore) -> Undone:
+    async def apply(self, restore: Restore) -> UndoResult:
         """Write what was previewed, and log it. A file that has changed since the preview becomes a conflict."""
         if restore.undos != len(self._log.transcript.undos):
             raise AgentError("This preview is out of date. Ask for it again.")
         # Not a task, which the end of the program would cancel while its thread went on writing.
         writing = asyncio.get_running_loop().run_in_executor(None, self._write, restore)
-        return await see_through(writing, self._record)
+        return await uncancellable(writing, self._record)
 
     def diff(self, steps: Iterable[int] | None = None) -> str:
         """The net unified diff of `steps`, or of the whole conversation with its undos. Secret files are only named."""
@@ -126,8 +126,8 @@ class Undo:
         changes = [
             change
             for event in list(self._log.events)
-            if isinstance(event, Returned | Undone) and event.changes
-            if wanted is None or (isinstance(event, Returned) and event.step in wanted)
+            if isinstance(event, ToolResult | UndoResult) and event.changes
+            if wanted is None or (isinstance(event, ToolResult) and event.step in wanted)
             for change in event.changes.files
         ]
         return "".join(self._net_diff(path, history) for path, history in sorted(by_path(changes).items()))
@@ -135,7 +135,7 @@ class Undo:
     def _net_diff(self, path: str, history: Sequence[FileChange]) -> str:
         try:
             before, after = net_versions(self._blobs, history)
-        except Clash as clash:
+        except ConflictError as clash:
             return f"File {one_line(path)} differs, but {clash}\n"
         return describe(before, after, path, self._workspace.is_hidden(self._workspace.root / path))
 
@@ -146,8 +146,8 @@ class Undo:
         history = self._history()
         return [step for step in steps if _parts(step) - history.undone - history.passed_over]
 
-    def _history(self) -> "_History":
-        history = _History()
+    def _history(self) -> "_UndoHistory":
+        history = _UndoHistory()
         for event in list(self._log.transcript.undos):
             history.add(event, self._log.transcript)
         return history
@@ -194,7 +194,7 @@ class Undo:
             gaps.append("Git's HEAD has moved since. Only files are put back: commits, branches and the index stay.")
         return gaps
 
-    def _write(self, restore: Restore) -> Undone:
+    def _write(self, restore: Restore) -> UndoResult:
         try:
             changes, failed = carry_out(self._workspace, self._blobs, restore.files)
         except StoreError as error:
@@ -207,15 +207,15 @@ class Undo:
         steps = sorted({number for number, _ in restore.parts} - stuck)
         whys = tuple(f"{one_line(path)} was left as it is: {why}." for path, why in sorted(conflicts.items()))
         made = Changes(tuple(changes), whys + restore.gaps, head(self._workspace.root))
-        return Undone(tuple(steps), made, tuple(sorted(conflicts)), restore.redo, restore.kept)
+        return UndoResult(tuple(steps), made, tuple(sorted(conflicts)), restore.redo, restore.kept)
 
-    def _record(self, event: Undone) -> None:
+    def _record(self, event: UndoResult) -> None:
         self._log.append(event)
         if event.changes.files:
-            self._log.append(Noted("undo", _note(event)))
+            self._log.append(ModelNote("undo", _note(event)))
 
 
-class _History:
+class _UndoHistory:
     """What a conversation's undos and redos add up to."""
 
     def __init__(self) -> None:
@@ -226,7 +226,7 @@ class _History:
         self.redoable: list[tuple[Sequence[FileChange], set[StepPath]]] = []
         """The undos that can be redone, latest last: what each wrote, and what it took back."""
 
-    def add(self, event: Undone, transcript: Transcript) -> None:
+    def add(self, event: UndoResult, transcript: Transcript) -> None:
         conflicts = set(event.conflicts)
 
         def parts_of(numbers: Iterable[int]) -> set[StepPath]:
@@ -270,7 +270,7 @@ def _is_command(step: ToolStep) -> bool:
 
 def _is_unknown(step: ToolStep) -> bool:
     """Whether it was allowed to do something risky and never reported back, as after a crash."""
-    return step.status in ("unknown", "running") and (step.judged is not None or step.by_user)
+    return step.status in ("unknown", "running") and (step.approval is not None or step.by_user)
 
 
 def _parts(step: ToolStep) -> set[StepPath]:
@@ -283,8 +283,8 @@ def _parts(step: ToolStep) -> set[StepPath]:
 def _gaps(step: ToolStep) -> list[str]:
     if _is_unknown(step):
         return ["The outcome is unknown, so any changes stay."]
-    changes, judged = step.changes, step.judged
-    unconfined = step.by_user if judged is None else judged.allowed and judged.confinement == "none"
+    changes, approval = step.changes, step.approval
+    unconfined = step.by_user if approval is None else approval.allowed and approval.confinement == "none"
     if unconfined and (step.call.name == "shell" or (changes.files and _is_command(step))):
         return [*changes.gaps, "Anything done outside the workspace stays, such as installs and pushes."]
     return list(changes.gaps)
@@ -294,7 +294,7 @@ def _numbers(numbers: list[int]) -> str:
     return f"step{'s' * (len(numbers) != 1)} {some(numbers, 5)}"
 
 
-def _note(event: Undone) -> str:
+def _note(event: UndoResult) -> str:
     """What the model must know, lest it go on believing that its changes are there."""
     groups = defaultdict(list)
     for change in event.changes.files:

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from tui_agent.core.action import Access, Need, Risk
+from tui_agent.core.action import Access, Permission, Risk
 from tui_agent.core.errors import ToolError
 from tui_agent.core.policy.rules import Rules, literal_path
 from tui_agent.store.folders import folder
@@ -77,7 +77,7 @@ class Workspace:
         protected = any(name in PROTECTED for name in path.removeprefix(f"{self.root}/").lower().split("/"))
         return not (protected or self.is_secret(path) or self.rules.denying_path(path, "write"))
 
-    def need(self, path: str, access: Access) -> Need:
+    def permission(self, path: str, access: Access) -> Permission:
         """What it takes to read or write `path`, judged after resolving links."""
         real = self.resolve(path)
         spelled = Path(os.path.abspath(self.root / os.path.expanduser(path)))
@@ -87,7 +87,7 @@ class Workspace:
             risk, reason = (Risk.PRIVATE_READ, f"reads {guard}") if guard else (Risk.NONE, "")
         else:
             risk, reason = (Risk.GUARDED_EDIT, f"writes {guard}") if guard else (Risk.EDIT, "changes a file")
-        return Need(risk, label, reason, literal_path(label), access, paths, literal_path(named))
+        return Permission(risk, label, reason, literal_path(label), access, paths, literal_path(named))
 
     def _guard(self, paths: tuple[Path, ...], access: Access) -> tuple[str, str]:
         """Why the path is out of the ordinary, and how much of it an allow rule must name."""

@@ -21,7 +21,7 @@ _CLASSES = {
 }
 
 
-class _Line(NamedTuple):
+class _PatternLine(NamedTuple):
     selects: bool
     by_name: bool
     regex: str
@@ -48,7 +48,7 @@ def expand_classes(pattern: str) -> str:
     return re.sub(r"\[:(\w+):\]", lambda match: _CLASSES.get(match[1], match[0]), pattern)
 
 
-def _parse(line: str) -> _Line | None:
+def _parse(line: str) -> _PatternLine | None:
     """None for a comment, a blank or a malformed line, all of which git skips."""
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
@@ -65,10 +65,10 @@ def _parse(line: str) -> _Line | None:
         re.compile(regex)
     except (ValueError, re.error):
         return None
-    return _Line(not line.startswith("!"), "/" not in stem, regex)
+    return _PatternLine(not line.startswith("!"), "/" not in stem, regex)
 
 
-def _any_of(lines: list[_Line], by_name: bool) -> Callable[[str], object]:
+def _any_of(lines: list[_PatternLine], by_name: bool) -> Callable[[str], object]:
     """One regex for many lines, since a call for each is many times slower."""
     regex = "|".join(line.regex for line in lines if line.by_name == by_name)
     return re.compile(regex or "(?!)", re.DOTALL).fullmatch

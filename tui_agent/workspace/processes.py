@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from msgspec import Struct
 
-from tui_agent.core.shield import see_through
+from tui_agent.core.shield import uncancellable
 
 Sink = Callable[[bytes], None]
 
@@ -55,7 +55,7 @@ async def run_process(
     pass_fds: Sequence[int] = (),
 ) -> Exit:
     """Run `argv` to its end. Without `on_error`, stderr goes to `on_output`. Raises `OSError` if it cannot start."""
-    family = await asyncio.to_thread(_Family)
+    family = await asyncio.to_thread(ProcessTree)
     with ExitStack() as files:
         process = subprocess.Popen(
             argv,
@@ -143,7 +143,7 @@ class _Pipe:
                 self._ended.set_result(1)
 
 
-class _Family:
+class ProcessTree:
     """The processes that one program starts: those in its session, or that inherit a mark in its environment."""
 
     def __init__(self) -> None:
@@ -158,12 +158,12 @@ class _Family:
         found = self._signal(leader, signal.SIGTERM)
         if found:
             try:
-                await self._insist(leader, 0)
+                await self._signal_until_gone(leader, 0)
             finally:
-                await self._insist(leader, signal.SIGKILL)
+                await self._signal_until_gone(leader, signal.SIGKILL)
         return found
 
-    async def _insist(self, leader: int, number: int) -> None:
+    async def _signal_until_gone(self, leader: int, number: int) -> None:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + _GRACE
         while self._signal(leader, number) and loop.time() < deadline:
@@ -195,9 +195,9 @@ async def worker(*command: str, **options: Any) -> AsyncIterator[Process]:
     started: list[Process] = []
     try:
         starting = asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=PIPE, **options)
-        yield await see_through(starting, started.append)
+        yield await uncancellable(starting, started.append)
     finally:
         if started and started[0].returncode is None:
             with suppress(ProcessLookupError):
                 os.kill(started[0].pid, signal.SIGKILL)
-            await see_through(started[0].communicate())
+            await uncancellable(started[0].communicate())

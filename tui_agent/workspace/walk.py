@@ -10,13 +10,13 @@ from pathlib import Path
 from tui_agent.workspace.git import git_folders, read_git_file, repository_top
 from tui_agent.workspace.patterns import Patterns
 
-Entry = tuple[str, os.DirEntry[str]]
+WalkEntry = tuple[str, os.DirEntry[str]]
 """A path relative to the top of the walk, and its folder entry."""
 
 _IGNORE_FILE_LIMIT = 1_000_000
 
 
-_Layer = tuple[Patterns, str, int]
+_IgnoreFile = tuple[Patterns, str, int]
 """An ignore file, and how to make a path relative to it: what to put before it, and how much to cut from its start."""
 
 
@@ -26,7 +26,7 @@ def walk(
     ignored: Callable[[str, os.DirEntry[str]], object] | None = None,
     root: Path | None = None,
     skip: Callable[[str], object] | None = None,
-) -> Iterator[Entry]:
+) -> Iterator[WalkEntry]:
     """Every file, folder and link below `top` that is not ignored, shallowest first and then by name.
 
     `ignored` is told of each ignored entry, none of which is entered. Links are not followed, and `.git` and folders
@@ -35,19 +35,19 @@ def walk(
     """
     queue = deque([("", _inherited(top, root), 1)])
     while queue:
-        prefix, layers, level = queue.popleft()
+        prefix, ignore_files, level = queue.popleft()
         entries = list_folder(os.path.join(top, prefix))
-        layers = _layers(top, prefix, {entry.name for entry in entries}, layers)
+        ignore_files = _in_force(top, prefix, {entry.name for entry in entries}, ignore_files)
         for entry in entries:
             name = entry.name
             path = prefix + name
             if name == ".git" or (skip and skip(path)):
                 continue
             slash = "/" if entry.is_dir(follow_symlinks=False) else ""
-            if not (layers and _is_ignored(layers, path + slash, name + slash)):
+            if not (ignore_files and _is_ignored(ignore_files, path + slash, name + slash)):
                 yield path, entry
                 if slash and level != depth:
-                    queue.append((path + slash, layers, level + 1))
+                    queue.append((path + slash, ignore_files, level + 1))
             elif ignored:
                 ignored(path, entry)
 
@@ -61,14 +61,14 @@ def list_folder(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
-def _is_ignored(layers: list[_Layer], path: str, name: str) -> bool:
-    for patterns, lead, cut in layers:
+def _is_ignored(ignore_files: list[_IgnoreFile], path: str, name: str) -> bool:
+    for patterns, lead, cut in ignore_files:
         if (verdict := patterns.verdict(lead + path[cut:], name)) is not None:
             return verdict
     return False
 
 
-def _layers(top: Path, prefix: str, names: set[str], outer: list[_Layer]) -> list[_Layer]:
+def _in_force(top: Path, prefix: str, names: set[str], outer: list[_IgnoreFile]) -> list[_IgnoreFile]:
     """The ignore files in force in a folder that holds `names`, strongest first. A repository starts afresh."""
     if ".git" not in names and ".gitignore" not in names:
         return outer
@@ -76,14 +76,14 @@ def _layers(top: Path, prefix: str, names: set[str], outer: list[_Layer]) -> lis
     return own if ".git" in names else own + outer
 
 
-def _inherited(top: Path, root: Path | None) -> list[_Layer]:
+def _inherited(top: Path, root: Path | None) -> list[_IgnoreFile]:
     """The ignore files above `top`. If they ignore `top` itself, it was asked for regardless, and none applies."""
     base = repository_top(top) or root or top
-    layers: list[_Layer] = []
+    ignore_files: list[_IgnoreFile] = []
     for folder in top.parents:
         if folder.is_relative_to(base):
-            layers += [(patterns, f"{top.relative_to(folder)}/", 0) for patterns in _ignore_files(folder)]
-    return [] if _is_ignored(layers, "", f"{top.name}/") else layers
+            ignore_files += [(patterns, f"{top.relative_to(folder)}/", 0) for patterns in _ignore_files(folder)]
+    return [] if _is_ignored(ignore_files, "", f"{top.name}/") else ignore_files
 
 
 def _ignore_files(folder: Path) -> Iterator[Patterns]:

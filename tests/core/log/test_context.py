@@ -58,7 +58,7 @@ async def test_requests_share_their_whole_prefix_except_at_a_trim_and_across_a_r
         old["tools"] != new["tools"] or old["messages"] != new["messages"][: len(old["messages"])]
         for old, new in pairwise(server.requests)
     )
-    assert 1 <= breaks == len(of(second, ev.Trimmed)) <= 4
+    assert 1 <= breaks == len(of(second, ev.Trim)) <= 4
     for number in range(13, len(server.requests)):
         whole = [text for text in server.results(number) if text != prompts.STUB]
         assert whole == server.results(number)[-len(whole) :]
@@ -76,7 +76,7 @@ async def test_a_read_that_is_no_longer_seen_permits_no_overwrite_and_may_be_rep
     worker(server, [*reads, overwrite, reads[0], overwrite, "Done."])
     agent = make_agent(mode="edits")
     await agent.run("go")
-    assert [event.status for event in of(agent, ev.Returned)[-3:]] == ["failed", "ok", "ok"]
+    assert [event.status for event in of(agent, ev.ToolResult)[-3:]] == ["failed", "ok", "ok"]
     assert (root / "f0").read_text() == "new"
 
 
@@ -87,7 +87,7 @@ async def test_reading_in_parts_and_editing_keep_a_file_known(make_agent, server
     server.says([call("edit_file", path="a", old_string="4", new_string="5"), overwrite], "Done.")
     agent = make_agent(mode="edits")
     await agent.run("go")
-    assert [event.status for event in of(agent, ev.Returned)] == ["ok", "failed", "ok", "ok", "ok"]
+    assert [event.status for event in of(agent, ev.ToolResult)] == ["ok", "failed", "ok", "ok", "ok"]
 
 
 @pytest.mark.parametrize("line", [ENGLISH, CHINESE], ids=["English", "Chinese"])
@@ -100,8 +100,8 @@ async def test_a_long_task_in_a_small_window_keeps_its_instructions(make_agent, 
     await agent.run("FIRST request")
     await agent.run("a MIDDLE remark")
     assert (await agent.run("CURRENT request")).text == "Done."
-    assert of(agent, ev.Compacted) and not of(agent, ev.Abandoned)
-    assert len(server.requests) - len(work_requests(server)) == len(of(agent, ev.Compacted)) < len(reads) / 2
+    assert of(agent, ev.Compaction) and not of(agent, ev.RequestFailed)
+    assert len(server.requests) - len(work_requests(server)) == len(of(agent, ev.Compaction)) < len(reads) / 2
     for request in work_requests(server)[3:]:
         text = json.dumps(request)
         assert all(words in text for words in ("Always use tabs.", "FIRST request", "MIDDLE", "CURRENT", "Read all"))
@@ -111,7 +111,7 @@ async def test_five_hundred_steps(make_agent, server, root):
     worker(server, [*files(root, 500, lines=12), "Done."], window=16_000)
     agent = make_agent(context_window=16_000, max_steps=600)
     assert (await agent.run("Read them all")).text == "Done."
-    assert len(of(agent, ev.Returned)) == 500 and not of(agent, ev.Abandoned)
+    assert len(of(agent, ev.ToolResult)) == 500 and not of(agent, ev.RequestFailed)
 
 
 async def test_one_result_larger_than_the_window_is_cut(make_agent, server, root):
@@ -124,7 +124,7 @@ async def test_an_overflow_error_shrinks_and_retries(make_agent, server, root):
     worker(server, [*files(root, 12), "Done."], window=6_000)
     agent = make_agent()
     assert (await agent.run("go")).text == "Done."
-    assert len(of(agent, ev.Abandoned)) == 1
+    assert len(of(agent, ev.RequestFailed)) == 1
 
 
 async def test_an_overflow_that_shrinking_cannot_cure_ends_the_turn(make_agent, server):
@@ -150,7 +150,7 @@ async def test_a_bad_summary_changes_nothing_and_is_not_asked_for_without_end(ma
     worker(server, [*files(root, 30), "Done."], summary=summary)
     agent = make_agent(context_window=12_000, stub_results=False)
     assert (await agent.run("go")).text == "Done."
-    assert not of(agent, ev.Compacted)
+    assert not of(agent, ev.Compaction)
     assert len(server.requests) - len(work_requests(server)) == 2
 
 
@@ -158,8 +158,8 @@ async def test_pins_and_drops_reach_the_model_and_outlast_a_summary(make_agent, 
     worker(server, [*files(root, 3), "Read.", "Again.", "After."])
     agent = make_agent()
     await agent.run("go")
-    agent.log.append(ev.Marked(2, "pinned"))
-    agent.log.append(ev.Marked(4, "dropped"))
+    agent.log.append(ev.Mark(2, "pinned"))
+    agent.log.append(ev.Mark(4, "dropped"))
     await agent.run("again")
     assert server.results()[1] == prompts.DROPPED
     assert await agent.compact()
@@ -174,8 +174,8 @@ async def test_the_exact_request_of_any_step_can_be_had_again(make_agent, server
     worker(server, [*files(root, 20), "Done."])
     agent = make_agent(context_window=8_000, stub_results=False)
     await agent.run("go")
-    assert of(agent, ev.Compacted)
-    bodies = [agent.models["main"].body(request_at(agent.log.events, e.step)) for e in of(agent, ev.Requested)]
+    assert of(agent, ev.Compaction)
+    bodies = [agent.models["main"].body(request_at(agent.log.events, e.step)) for e in of(agent, ev.ModelRequest)]
     assert list(map(json.loads, bodies)) == server.requests
 
 
@@ -185,7 +185,7 @@ async def test_a_rewind_takes_a_summary_back_too(make_agent, server, root):
     await agent.run("first")
     await agent.run("second")
     await agent.compact()
-    agent.log.append(ev.Rewound(2))
+    agent.log.append(ev.Rewind(2))
     await agent.run("instead")
     assert "second" not in json.dumps(server.requests[-1]["messages"])
     assert len(server.results()) == 3
@@ -198,7 +198,7 @@ async def test_a_rewind_returns_trimmed_results_forgets_the_plan_and_keeps_word_
     await agent.run("first")
     await agent.carry_out("1. Read the rest", "edits")
     await agent.undo.apply(agent.undo.turn())
-    agent.log.append(ev.Rewound(2))
+    agent.log.append(ev.Rewind(2))
     await agent.run("instead")
     assert "file 0" in server.results()[0] and "undid" in server.requests[-1]["messages"][-1]["content"]
     assert not agent.log.transcript.main.accepted_plan
@@ -220,10 +220,10 @@ async def test_a_replys_mark_holds_for_its_calls(make_agent, server, root):
     worker(server, [files(root, 2), "One.", "Two.", "Three."])
     agent = make_agent()
     await agent.run("go")
-    agent.log.append(ev.Marked(1, "dropped"))
+    agent.log.append(ev.Mark(1, "dropped"))
     await agent.run("again")
     assert not server.results() and agent.log.transcript.steps[2].view == "dropped"
-    agent.log.append(ev.Marked(2, "pinned"))
+    agent.log.append(ev.Mark(2, "pinned"))
     await agent.run("again")
     assert "file 0" in server.results()[0] and server.results()[1] == prompts.DROPPED
 
@@ -236,7 +236,7 @@ async def test_a_late_step_runs_no_more_of_our_code_than_an_early_one(make_agent
         lines[-1] += 1
         return count
 
-    agent.listeners.append(lambda event: isinstance(event, ev.Requested) and lines.append(0))
+    agent.listeners.append(lambda event: isinstance(event, ev.ModelRequest) and lines.append(0))
     sys.settrace(lambda frame, *_: count if frame.f_globals.get("__name__", "").startswith("tui_agent.") else None)
     try:
         await agent.run("Read them.")

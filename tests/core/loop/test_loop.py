@@ -129,7 +129,7 @@ async def test_passing_faults_are_retried_and_what_they_streamed_is_dropped(make
     )
     agent = make_agent()
     assert (await agent.run("go")).text == "Right."
-    assert [retry.attempt for retry in of(agent, ev.Retrying)] == [1, 2, 3]
+    assert [retry.attempt for retry in of(agent, ev.Retry)] == [1, 2, 3]
 
 
 async def test_the_fallback_takes_over_visibly_and_only_for_the_turn(make_agent, server):
@@ -138,7 +138,7 @@ async def test_the_fallback_takes_over_visibly_and_only_for_the_turn(make_agent,
         spare.says("From the spare.")
         agent = make_agent(max_retries=0, fallback_model=f"spare@{spare.url}")
         assert (await agent.run("one")).text == "From the spare."
-        assert "takes over" in of(agent, ev.Noticed)[0].text
+        assert "takes over" in of(agent, ev.UserNotice)[0].text
         assert (await agent.run("two")).text == "Main again."
 
 
@@ -155,7 +155,7 @@ async def test_a_token_budget_warns_and_then_stops(make_agent, server):
     agent = make_agent(token_budget=10_000)
     assert (await agent.run("go")).outcome == "limit"
     assert len(server.requests) == 3
-    assert [notice.text for notice in of(agent, ev.Noticed) if "90%" in notice.text]
+    assert [notice.text for notice in of(agent, ev.UserNotice) if "90%" in notice.text]
 
 
 async def test_max_cost_needs_a_price(make_agent, server):
@@ -195,7 +195,7 @@ async def test_running_the_tests_after_each_edit_is_no_loop(make_agent, server, 
     server.says("Gave up.")
     agent = make_agent(yolo=True)
     assert (await agent.run("go")).outcome == "done"
-    assert not of(agent, ev.Noted)
+    assert not of(agent, ev.ModelNote)
 
 
 async def test_an_interrupt_gives_every_call_one_result_and_the_conversation_goes_on(make_agent, server, root):
@@ -227,7 +227,7 @@ async def test_cancelling_the_caller_is_not_swallowed(make_agent, server):
     server.says(Raw(60))
     agent = make_agent()
     turn = asyncio.create_task(agent.run("go"))
-    await until(agent, ev.Requested)
+    await until(agent, ev.ModelRequest)
     with pytest.raises(AgentError, match="A turn is running"):
         await agent.run("another")
     turn.cancel()
@@ -240,7 +240,7 @@ async def test_a_message_sent_meanwhile_steers_the_next_step(make_agent, server)
     server.says([call("list_dir")], "Done.", "In French, then.")
     agent = make_agent()
     words = iter(["only src", "in French"])
-    agent.listeners.append(lambda e: isinstance(e, ev.Requested) and (w := next(words, None)) and agent.steer(w))
+    agent.listeners.append(lambda e: isinstance(e, ev.ModelRequest) and (w := next(words, None)) and agent.steer(w))
     assert (await agent.run("go")).text == "In French, then."
     assert [request["messages"][-1]["content"] for request in server.requests] == ["go", "only src", "in French"]
 

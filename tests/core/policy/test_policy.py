@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tui_agent import AgentError
-from tui_agent.core.action import Action, Need, Risk
+from tui_agent.core.action import Action, Permission, Risk
 from tui_agent.core.policy.policy import MODES, Policy
 from tui_agent.core.policy.rules import Rule, literal, matches
 from tui_agent.workspace.paths import Workspace
@@ -11,7 +11,7 @@ from tui_agent.workspace.paths import Workspace
 
 def judge(root, tool, path, mode="ask", allow=(), deny=(), yolo=False):
     workspace = Workspace(root, tuple(deny))
-    action = Action(None, path, (workspace.need(path, "read" if tool in ("read_file", "search") else "write"),))
+    action = Action(None, path, (workspace.permission(path, "read" if tool in ("read_file", "search") else "write"),))
     return Policy(workspace.rules, mode, allow, yolo).judge(tool, action)
 
 
@@ -92,7 +92,7 @@ def test_a_deny_rule_binds_every_tool_and_wins_over_yolo(root, rule, tool, path,
 @given(name=st.text("ab *?[]\\()!-é'\"", min_size=1, max_size=8), folder=st.sampled_from(["", "../", ".git/", ".ssh/"]))
 def test_the_rule_that_is_offered_allows_the_call(root, name, folder):
     workspace = Workspace(root)
-    action = Action(None, needs=(workspace.need(folder + name, "write"),))
+    action = Action(None, permissions=(workspace.permission(folder + name, "write"),))
     offers = Policy(workspace.rules).offers("edit_file", action)
     assert offers
     assert Policy(workspace.rules, allow=offers).judge("edit_file", action).answer == "run"
@@ -105,7 +105,7 @@ def test_a_literal_pattern_matches_its_own_text(text):
 
 
 def test_a_server_can_be_allowed_whole(workspace):
-    action = Action(None, needs=(Need(Risk.OUTSIDE, pattern=""),))
+    action = Action(None, permissions=(Permission(Risk.OUTSIDE, pattern=""),))
     policy = Policy(workspace.rules, allow=["mcp__docs"])
     assert [policy.judge(name, action).answer for name in ("mcp__docs__find", "mcp__docs2__find")] == ["run", "ask"]
 

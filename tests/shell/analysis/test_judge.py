@@ -359,8 +359,8 @@ async def test_deny_rules_see_through_disguises(bench, root):
 async def test_the_part_that_asks_is_marked_and_destruction_is_flagged(bench):
     command = "echo 说明 && rm -rf build | tail"
     action = await bench.prepare(command)
-    (need,) = bench.policy("auto").judge("shell", action).asking
-    assert command[slice(*need.span)] == "rm -rf build" and "build, which undo cannot" in action.warning
+    (permission,) = bench.policy("auto").judge("shell", action).asking
+    assert command[slice(*permission.span)] == "rm -rf build" and "build, which undo cannot" in action.warning
     assert (await bench.prepare("git reset --hard")).warning and not (await bench.prepare("pytest > out")).warning
 
 
@@ -428,7 +428,7 @@ def test_any_text_is_judged_and_the_rules_offered_for_it_match(bench):
     @given(COMMANDS | NOISE.map("".join).filter(str.strip))
     def check(command):
         action = asyncio.run(bench.prepare(command))
-        assert all(0 <= need.span[0] <= need.span[1] <= len(command) for need in action.needs)
+        assert all(0 <= permission.span[0] <= permission.span[1] <= len(command) for permission in action.permissions)
         assert verdict(bench.policy("auto").judge("shell", action)) != "none"
         offers = bench.policy().offers("shell", action)
         assert bench.policy(allow=offers).judge("shell", action).answer == "run"

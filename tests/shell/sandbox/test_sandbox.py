@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support.shell import Bench, git, repository, tree, write
-from tui_agent.core.action import Job
+from tui_agent.core.action import RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.shell.sandbox import bubblewrap, sandbox, seatbelt, survey
 
@@ -93,7 +93,7 @@ async def test_cancelling_leaves_no_process_and_tells_of_new_protected_paths(ben
     action = await bench.prepare("(while :; do mkdir -p .tui-agent; sleep 0.01; done) & mkdir -p .git; echo up; wait")
     warnings = []
     task = asyncio.create_task(
-        action.run(Job(confinement="workspace", stream=streamed.put_nowait, warn=warnings.append))
+        action.run(RunContext(confinement="workspace", stream=streamed.put_nowait, warn=warnings.append))
     )
     await streamed.get()
     started = psutil.Process().children(recursive=True)

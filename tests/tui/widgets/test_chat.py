@@ -21,11 +21,11 @@ from tui_agent.workspace.diffs import unified
 def reply(step, text="", *tools, reasoning="", parent=0):
     numbers = tuple(range(step + 1, step + 1 + len(tools)))
     answer = Reply(text, reasoning, tuple(map(Call, tools)))
-    return [ev.Requested(step, "m", parent=parent), ev.Replied(step, answer, numbers, parent=parent)]
+    return [ev.ModelRequest(step, "m", parent=parent), ev.ModelReply(step, answer, numbers, parent=parent)]
 
 
 def call(step, target, status="ok", text="", diff="", **result):
-    return [ev.Called(step, Call(""), target, diff), ev.Returned(step, status, text, **result)]
+    return [ev.ToolCall(step, Call(""), target, diff), ev.ToolResult(step, status, text, **result)]
 
 
 def chat_of(*events):
@@ -42,14 +42,14 @@ def chat_of(*events):
 
 
 BUSY = [
-    ev.Briefed("secret", ()),
-    ev.Prompted("Fix [/x] 中文\x1b[2J", 1),
+    ev.SystemPrompt("secret", ()),
+    ev.UserPrompt("Fix [/x] 中文\x1b[2J", 1),
     *reply(1, "Looking.", "edit_file", "shell", "shell", reasoning="Hmm.\nMore."),
     *call(2, "a.py", text="Edited.", diff=unified("a\nb\nc\n", "a\nb\nd\n", "a.py"), summary="+1 −1"),
     *call(3, "make", "failed", "1\n2\n3\n4\n5\n6", exit_code=2, summary="exit 2"),
     *call(4, "rm x", "denied", "Keep it."),
     *reply(5, "a|b\n-|-\n1|2\n\n- > ```\n  > x\n\n---"),
-    ev.Planned("[ ] hidden"),
+    ev.PlanUpdate("[ ] hidden"),
     ev.Result("limit", reason="Too many steps.", receipt=ev.Receipt((ev.FileTotal("a.py", "changed", 1, 1),))),
 ]
 
@@ -69,8 +69,8 @@ async def test_a_turn_reads_compactly_and_expands():
         chat.toggle_expanded()
         assert "│ Hmm.\n│ More." in happen() and "Edited." in happen()
         chat.toggle_expanded()
-        assert "↶ edit a.py  undone\n✗" in happen(ev.Undone((2,), Changes()))
-        assert happen(ev.Rewound(1)) == ""
+        assert "↶ edit a.py  undone\n✗" in happen(ev.UndoResult((2,), Changes()))
+        assert happen(ev.Rewind(1)) == ""
 
 
 async def test_running_steps_say_what_they_are_doing():
@@ -78,19 +78,19 @@ async def test_running_steps_say_what_they_are_doing():
     chat.welcome = [Plain("Hello")]
     async with showing(chat, (60, 20)):
         assert happen() == "Hello"
-        assert happen(ev.Requested(1, "m"), ev.Fragment(1, "status", "loading")).startswith("◐ loading")
-        assert "retry 2 in " in happen(ev.Retrying(1, 2, 600, "busy"))
+        assert happen(ev.ModelRequest(1, "m"), ev.Fragment(1, "status", "loading")).startswith("◐ loading")
+        assert "retry 2 in " in happen(ev.Retry(1, 2, 600, "busy"))
         assert "1.5k characters" in happen(ev.Fragment(1, "call", "x" * 1500))
-        happen(reply(1, "", "shell", "delegate")[1], ev.Called(2, Call(""), "make"), ev.Called(3, Call(""), "find"))
+        happen(reply(1, "", "shell", "delegate")[1], ev.ToolCall(2, Call(""), "make"), ev.ToolCall(3, Call(""), "find"))
         assert "│ b\n│ c\n│ d\n│ 99%\n" in happen(ev.Fragment(2, "output", "a\nb\nc\nd\n1%\r99%"))
         assert happen(*reply(4, "", "read_file", parent=3), *call(5, "x.py")).endswith("│ ✓ read x.py")
-        text = happen(ev.Requested(6, "m", summarising="all"), ev.Fragment(6, "text", "private"))
+        text = happen(ev.ModelRequest(6, "m", summarising="all"), ev.Fragment(6, "text", "private"))
         assert "summarising" in text and "private" not in text
-        assert "… 94 more lines" in happen(ev.Prompted("x\n" * 100, 1, steers=True))
+        assert "… 94 more lines" in happen(ev.UserPrompt("x\n" * 100, 1, steers=True))
 
 
 async def test_it_follows_only_at_the_bottom_and_resumes_there():
-    chat, happen = chat_of(ev.Requested(1, "m"), ev.Fragment(1, "text", "".join(f"- {n}\n" for n in range(50))))
+    chat, happen = chat_of(ev.ModelRequest(1, "m"), ev.Fragment(1, "text", "".join(f"- {n}\n" for n in range(50))))
     async with showing(chat):
         assert happen(ev.Fragment(1, "text", "- one\n")).endswith("one")
         chat.page(-1)
@@ -101,7 +101,7 @@ async def test_it_follows_only_at_the_bottom_and_resumes_there():
 
 
 async def test_only_what_changed_is_repainted(monkeypatch):
-    chat, happen = chat_of(ev.Prompted("hi", 1), ev.Requested(1, "m"), ev.Fragment(1, "text", "a"))
+    chat, happen = chat_of(ev.UserPrompt("hi", 1), ev.ModelRequest(1, "m"), ev.Fragment(1, "text", "a"))
     async with showing(chat):
         repainted = []
         monkeypatch.setattr(chat, "refresh", repainted.append)
@@ -204,7 +204,7 @@ async def test_a_saved_reply_too_long_to_parse_at_once_is_all_there_in_the_end(p
 
 async def test_one_block_that_streams_on_and_on_ends_whole(parser):
     parser.set()
-    chat, happen = chat_of(ev.Requested(1, "m"), ev.Fragment(1, "text", "- all\n"))
+    chat, happen = chat_of(ev.ModelRequest(1, "m"), ev.Fragment(1, "text", "- all\n"))
     async with showing(chat), asyncio.timeout(30):
         for number in range(30):
             happen(ev.Fragment(1, "text", f"  - part {number}\n" * 100))

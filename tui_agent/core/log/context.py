@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from tui_agent.core import prompts
-from tui_agent.core.events import Briefed, Event, Noted, Prompted, Requested
+from tui_agent.core.events import Event, ModelNote, ModelRequest, SystemPrompt, UserPrompt
 from tui_agent.core.log.transcript import Entry, ModelStep, Step, Thread, ToolStep, Transcript
 from tui_agent.core.model import Exchange, Message, Reply, Request, UserMessage
 from tui_agent.core.text import clip, estimate_tokens
@@ -33,7 +33,7 @@ class Context:
         self._known: dict[int, SizedMessage] = {}
         self._cursor = self._tokens = 0
         self._planning = False
-        self._sized: tuple[Briefed | None, tuple[int, int]] = None, (0, 0)
+        self._sized: tuple[SystemPrompt | None, tuple[int, int]] = None, (0, 0)
 
     @property
     def briefing_tokens(self) -> tuple[int, int]:
@@ -66,7 +66,7 @@ class Context:
         return bool(self.parts) and self._planning
 
     def request(self) -> Request:
-        briefing = self.thread.briefing or Briefed("", ())
+        briefing = self.thread.briefing or SystemPrompt("", ())
         return Request(briefing.system, self._messages.copy() if self.parts else [], briefing.tools)
 
     def results(self) -> Iterator[ToolStep]:
@@ -103,7 +103,7 @@ class Context:
     def _add(self, entry: Entry, message: Message | None) -> None:
         if message is None:
             return
-        if isinstance(entry, Noted) and entry.kind == "mode":
+        if isinstance(entry, ModelNote) and entry.kind == "mode":
             self._planning = entry.text == prompts.PLAN_ON
         part = self._known.pop(id(entry), None)
         if part is None or part.message != message:
@@ -135,7 +135,7 @@ def as_text(step: ToolStep) -> str:
 
 def request_at(events: list[Event], number: int) -> Request:
     """The request that model step `number` sent, folded again from the log."""
-    index, event = next((i, e) for i, e in enumerate(events) if isinstance(e, Requested) and e.step == number)
+    index, event = next((i, e) for i, e in enumerate(events) if isinstance(e, ModelRequest) and e.step == number)
     if event.summarising:
         return summary_request(event.summarising, event.window)
     return Context(Transcript(events[:index]).threads[event.parent]).request()
@@ -152,9 +152,9 @@ def _is_open(entry: Entry) -> bool:
 
 def _message(entry: Entry) -> Message | None:
     match entry:
-        case Prompted(shell=False):
+        case UserPrompt(shell=False):
             return UserMessage(entry.text)
-        case Noted():
+        case ModelNote():
             return UserMessage(f"<note>{entry.text}</note>")
         case ToolStep(by_user=True) if entry.mark != "dropped":
             return UserMessage(f"<note>The user ran {as_text(entry)}</note>")

@@ -9,7 +9,7 @@ from tui_agent.core.log.transcript import Transcript
 Listener = Callable[[Event], None]
 
 
-class Sink(Protocol):
+class EventSink(Protocol):
     """Where events are saved."""
 
     def write(self, event: Event) -> None:
@@ -19,7 +19,7 @@ class Sink(Protocol):
 class Log:
     """Saves an event, folds it into the transcript, then tells the listeners."""
 
-    def __init__(self, events: Iterable[Event] = (), sink: Sink | None = None) -> None:
+    def __init__(self, events: Iterable[Event] = (), sink: EventSink | None = None) -> None:
         self.events = list(events)
         self.transcript = Transcript(self.events)
         self.listeners: list[Listener] = []

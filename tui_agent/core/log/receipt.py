@@ -3,39 +3,41 @@
 from collections.abc import Sequence
 
 from tui_agent.core.changes import FileChange
-from tui_agent.core.events import CommandRun, FileTotal, Judged, Receipt, Returned, Verdict
+from tui_agent.core.events import ApprovalResult, CommandRun, FileTotal, Receipt, StepApproval, ToolResult
 from tui_agent.core.log.transcript import ToolStep
 
 
 def receipt(steps: Sequence[ToolStep], files: Sequence[FileChange]) -> Receipt:
     """The receipt for these steps, which are in order. `files` has their net change to each path."""
     changed = [(step.number, step.result.changes) for step in steps if step.result and step.result.changes]
-    judged = [(step, step.judged) for step in steps if step.judged and _is_notable(step, step.judged)]
-    verdicts = [(j.allowed, Verdict(step.number, step.call.name, step.target, j.by, j.remedy)) for step, j in judged]
+    approval = [(step, step.approval) for step in steps if step.approval and _is_notable(step, step.approval)]
+    approvals = [
+        (j.allowed, StepApproval(step.number, step.call.name, step.target, j.by, j.remedy)) for step, j in approval
+    ]
     # A log or a database that a test writes does not make an earlier test's result stale.
     edits = [number for number, changes in changed if not all(file.ignored for file in changes.files)]
     commands = [
         (step.target, step.result)
         for step in steps
-        if step.call.name == "shell" and step.result and step.judged and step.judged.allowed
+        if step.call.name == "shell" and step.result and step.approval and step.approval.allowed
     ]
     latest = {check.name: result.step for _, result in commands for check in result.checks}
     return Receipt(
         files=tuple(_total(file) for file in sorted(files, key=lambda file: file.ignored) if _differs(file)),
-        allowed=tuple(verdict for allowed, verdict in verdicts if allowed),
-        denied=tuple(verdict for allowed, verdict in verdicts if not allowed),
+        allowed=tuple(approval for allowed, approval in approvals if allowed),
+        denied=tuple(approval for allowed, approval in approvals if not allowed),
         last_command=_run(*commands[-1], edits) if commands else None,
         gaps=tuple(dict.fromkeys(gap for _, changes in changed for gap in changes.gaps)),
         checks=tuple(_run(command, result, edits) for command, result in commands if result.step in latest.values()),
     )
 
 
-def _is_notable(step: ToolStep, judged: Judged) -> bool:
+def _is_notable(step: ToolStep, approval: ApprovalResult) -> bool:
     """A read-only command is no risk, and the user knows who allowed their own."""
-    return not judged.allowed or not (judged.confinement == "read-only" or step.by_user)
+    return not approval.allowed or not (approval.confinement == "read-only" or step.by_user)
 
 
-def _run(command: str, result: Returned, edits: list[int]) -> CommandRun:
+def _run(command: str, result: ToolResult, edits: list[int]) -> CommandRun:
     """`edits` are the steps that changed files."""
     edited_later = any(step > result.step for step in edits)
     edited_itself = result.step in edits and any(check.outdated for check in result.checks)

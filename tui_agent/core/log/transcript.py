@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tui_agent.core import events as ev
 from tui_agent.core.changes import Changes
-from tui_agent.core.events import Judged, Requested, Retrying, Returned, Status
+from tui_agent.core.events import ApprovalResult, ModelRequest, Retry, Status, ToolResult
 from tui_agent.core.model import Call, Reply, Usage
 from tui_agent.core.text import one_line
 
@@ -62,8 +62,8 @@ class ToolStep(Step, kw_only=True, eq=False):
     target: str = ""
     diff: str = ""
     output: str = ""
-    judged: Judged | None = None
-    result: Returned | None = None
+    approval: ApprovalResult | None = None
+    result: ToolResult | None = None
     keep: int | None = None
     trimmed_in: int = 0
     """The turn in which `keep` was set."""
@@ -84,12 +84,12 @@ class ToolStep(Step, kw_only=True, eq=False):
 class ModelStep(Step, kw_only=True, eq=False):
     """A request. `text` and `reasoning` grow as it streams; `drafted` counts the characters of calls so far."""
 
-    request: Requested
+    request: ModelRequest
     text: str = ""
     reasoning: str = ""
     drafted: int = 0
     waiting: str = ""
-    retry: Retrying | None = None
+    retry: Retry | None = None
     reply: Reply | None = None
     error: str = ""
     tools: tuple[ToolStep, ...] = ()
@@ -100,13 +100,13 @@ OUTPUT_TAIL = 8_000
 Entry = (
     ModelStep
     | ToolStep
-    | ev.Briefed
-    | ev.Prompted
-    | ev.Noted
-    | ev.Noticed
-    | ev.Planned
-    | ev.Compacted
-    | ev.Undone
+    | ev.SystemPrompt
+    | ev.UserPrompt
+    | ev.ModelNote
+    | ev.UserNotice
+    | ev.PlanUpdate
+    | ev.Compaction
+    | ev.UndoResult
     | ev.Result
 )
 
@@ -120,29 +120,29 @@ class Thread:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.epoch = 0
-        self.briefing: ev.Briefed | None = None
-        self.compaction: ev.Compacted | None = None
+        self.briefing: ev.SystemPrompt | None = None
+        self.compaction: ev.Compaction | None = None
         self.checklist = ""
         self.accepted_plan = ""
 
     def add(self, entry: Entry) -> None:
         self.entries.append(entry)
         match entry:
-            case ev.Briefed():
+            case ev.SystemPrompt():
                 self.briefing = entry
-            case ev.Planned(accepted=True):
+            case ev.PlanUpdate(accepted=True):
                 self.accepted_plan = entry.text
-            case ev.Planned():
+            case ev.PlanUpdate():
                 self.checklist = entry.text
-            case ev.Compacted():
+            case ev.Compaction():
                 self.compaction = entry
                 self._mark_summarised()
 
     def rewind(self, turn: int) -> None:
         """Go back to just before `turn`. What was undone since stays undone, so the model still hears of it."""
-        opening = (n for n, entry in enumerate(self.entries) if isinstance(entry, ev.Prompted) and entry.turn == turn)
+        opening = (n for n, entry in enumerate(self.entries) if isinstance(entry, ev.UserPrompt) and entry.turn == turn)
         length = next(opening, len(self.entries))
-        undos = [entry for entry in self.entries[length:] if isinstance(entry, ev.Noted) and entry.kind == "undo"]
+        undos = [entry for entry in self.entries[length:] if isinstance(entry, ev.ModelNote) and entry.kind == "undo"]
         kept, self.entries = self.entries[:length] + undos, []
         self.briefing = self.compaction = None
         self.checklist = self.accepted_plan = ""
@@ -176,12 +176,12 @@ class Transcript:
     """The present state of a conversation. `steps` and `undos` outlive a rewind, as their file changes do."""
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
-        self.opened = ev.Opened("", "")
+        self.opened = ev.ConversationStart("", "")
         self.title = ""
         self.threads: defaultdict[int, Thread] = defaultdict(Thread)
         self.main = self.threads[0]
         self.steps: dict[int, ModelStep | ToolStep] = {}
-        self.undos: list[ev.Undone] = []
+        self.undos: list[ev.UndoResult] = []
         self.rules: list[str] = []
         self.usage = Usage()
         self.turn = 0
@@ -192,15 +192,15 @@ class Transcript:
     def apply(self, event: ev.Event) -> None:
         """Fold in one event. One that names an unknown step, as after a damaged line, changes nothing."""
         match event:
-            case ev.Requested():
+            case ev.ModelRequest():
                 self._add(ModelStep(**self._place(event.step, event), request=event, status="running"))
-            case ev.Called() if event.step not in self.steps:
+            case ev.ToolCall() if event.step not in self.steps:
                 self._add(ToolStep(**self._place(event.step, event), call=event.call, by_user=True))
         step = self.steps.get(getattr(event, "step", 0))
         if step is None:
             return self._apply_to_conversation(event)
         step.revision += 1
-        if isinstance(event, ev.Marked):
+        if isinstance(event, ev.Mark):
             self._mark(step, event)
         elif isinstance(step, ModelStep):
             self._apply_to_request(step, event)
@@ -215,29 +215,29 @@ class Transcript:
     def _apply_to_conversation(self, event: ev.Event) -> None:
         thread = self.threads[event.parent]
         match event:
-            case ev.Opened():
+            case ev.ConversationStart():
                 self.opened = event
-            case ev.Renamed():
+            case ev.Title():
                 self.title = event.title
-            case ev.Prompted():
+            case ev.UserPrompt():
                 self.turn = max(self.turn, event.turn)
                 self.title = self.title or one_line(event.text)
                 thread.add(event)
-            case ev.Permitted():
+            case ev.RuleChange():
                 self.rules = [rule for rule in self.rules if rule != event.rule] + [event.rule] * (not event.revoked)
-            case ev.Trimmed():
+            case ev.Trim():
                 thread.epoch += 1
                 for step in self.tool_steps(event.steps):
                     step.keep, step.trimmed_in = event.keep, self.turn
-            case ev.Undone():
+            case ev.UndoResult():
                 self.undos.append(event)
                 thread.add(event)
                 for step in self.tool_steps(event.steps):
                     step.undone = not event.redo
                     step.revision += 1
-            case ev.Rewound():
+            case ev.Rewind():
                 thread.rewind(event.turn)
-            case ev.Briefed() | ev.Noted() | ev.Noticed() | ev.Planned() | ev.Compacted() | ev.Result():
+            case ev.SystemPrompt() | ev.ModelNote() | ev.UserNotice() | ev.PlanUpdate() | ev.Compaction() | ev.Result():
                 thread.add(event)
 
     def _apply_to_request(self, step: ModelStep, event: ev.Event) -> None:
@@ -252,10 +252,10 @@ class Transcript:
                     step.reasoning += event.text
                 else:
                     step.drafted += len(event.text)
-            case ev.Retrying():
+            case ev.Retry():
                 step.retry, step.text, step.reasoning, step.drafted = event, "", "", 0
                 self.usage += event.usage
-            case ev.Replied(reply=reply):
+            case ev.ModelReply(reply=reply):
                 step.reply, step.text, step.reasoning = reply, reply.text, reply.reasoning
                 _end(step, "ok", event)
                 self.usage += reply.usage
@@ -263,12 +263,12 @@ class Transcript:
                 step.tools = tuple(ToolStep(**self._place(number, event), call=call) for number, call in calls)
                 for tool in step.tools:
                     self._add(tool)
-            case ev.Abandoned():
+            case ev.RequestFailed():
                 step.text, step.reasoning, step.error = event.partial, "", event.reason
                 self.usage += event.usage
                 _end(step, event.status, event)
 
-    def _mark(self, step: ModelStep | ToolStep, event: ev.Marked) -> None:
+    def _mark(self, step: ModelStep | ToolStep, event: ev.Mark) -> None:
         """A reply's mark holds for its calls too, and a call that is wanted back brings its reply back."""
         thread = self.threads[step.parent]
         thread.epoch += 1
@@ -278,7 +278,7 @@ class Transcript:
             if isinstance(entry, ModelStep) and entry.mark == "dropped" and step in entry.tools:
                 entry.mark = ""
 
-    def _place(self, number: int, event: ev.Event) -> "_Place":
+    def _place(self, number: int, event: ev.Event) -> "_StepPosition":
         return {"number": number, "turn": self.turn, "parent": event.parent, "started": event.at}
 
     def _add(self, step: ModelStep | ToolStep) -> None:
@@ -287,7 +287,7 @@ class Transcript:
         self.threads[step.parent].add(step)
 
 
-class _Place(TypedDict):
+class _StepPosition(TypedDict):
     number: int
     turn: int
     parent: int
@@ -298,13 +298,13 @@ def _apply_to_call(step: ToolStep, event: ev.Event) -> None:
     match event:
         case ev.Fragment():
             step.output = (step.output + event.text)[-OUTPUT_TAIL:]
-        case ev.Called():
+        case ev.ToolCall():
             step.target, step.diff, step.status, step.started = event.target, event.diff, "running", event.at
-        case ev.Asked():
+        case ev.ApprovalRequest():
             step.status = "asking"
-        case ev.Judged():
-            step.judged, step.status, step.started = event, "running", event.at
-        case ev.Returned():
+        case ev.ApprovalResult():
+            step.approval, step.status, step.started = event, "running", event.at
+        case ev.ToolResult():
             if step.status != "running":
                 step.started = event.at
             step.result, step.output = event, ""

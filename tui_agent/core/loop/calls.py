@@ -11,17 +11,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.core import prompts
-from tui_agent.core.action import Action, Confinement, Job, Need, Output, Risk
+from tui_agent.core.action import Action, Confinement, Output, Permission, Risk, RunContext
 from tui_agent.core.approval import Approval, ToolUse
 from tui_agent.core.changes import Changes, Checkpoint, Footprint
 from tui_agent.core.errors import AgentError, Stop, ToolError, describe
-from tui_agent.core.events import Abandoned, Asked, Called, Fragment, Judged, Noticed, Returned, Status
+from tui_agent.core.events import (
+    ApprovalRequest,
+    ApprovalResult,
+    Fragment,
+    RequestFailed,
+    Status,
+    ToolCall,
+    ToolResult,
+    UserNotice,
+)
 from tui_agent.core.log.log import Log
 from tui_agent.core.log.transcript import ModelStep, ToolStep
 from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.model import Call
 from tui_agent.core.policy.policy import Ruling
-from tui_agent.core.shield import see_through
+from tui_agent.core.shield import uncancellable
 from tui_agent.core.text import RESULT_LIMIT, clip, one_line
 from tui_agent.core.tool import Tool
 
@@ -30,7 +39,7 @@ class Denied(AgentError):
     """A call may not run. The message is its result."""
 
 
-class Leave(Struct, frozen=True):
+class Permit(Struct, frozen=True):
     """What may run, how, and what the model should hear besides the result."""
 
     use: ToolUse
@@ -49,7 +58,7 @@ class Gate:
         self._arguments = arguments
         self._hook_context = ""
 
-    async def admit(self, action: Action, approved: bool = False) -> Leave:
+    async def admit(self, action: Action, approved: bool = False) -> Permit:
         """`approved` is for a call that the user typed themselves."""
         runtime = self._runtime
         await self._screen(action)
@@ -69,8 +78,8 @@ class Gate:
             if not (checkpoint and checkpoint.store_problem) or runtime.policy.yolo:
                 return self._allow(action, ruling.by, checkpoint, ruling.confinement)
             checkpoint.abandon()
-            need = Need(Risk.OUTSIDE, reason=f"could not be undone ({checkpoint.store_problem})")
-            ruling = Ruling("ask", confinement=ruling.confinement, asking=(need,), remedy="--yolo")
+            permission = Permission(Risk.OUTSIDE, reason=f"could not be undone ({checkpoint.store_problem})")
+            ruling = Ruling("ask", confinement=ruling.confinement, asking=(permission,), remedy="--yolo")
         async with runtime.asking:
             return await self._ask(action, ruling)
 
@@ -89,7 +98,7 @@ class Gate:
         """Show the call in the log, and apply what not even the user's approval overrides."""
         step, runtime = self._step, self._runtime
         diff = runtime.redact(action.edit.diff) if action.edit else ""
-        runtime.log.append(Called(step.number, step.call, action.target, diff, parent=step.parent))
+        runtime.log.append(ToolCall(step.number, step.call, action.target, diff, parent=step.parent))
         if rule := runtime.policy.forbidding(self._tool, action):
             raise self._deny(f"deny rule {rule}", f"Denied by the user's rule {rule}. {prompts.NO_WORKAROUND}")
         hooked = await runtime.hooks.before_tool(self._use(action))
@@ -100,12 +109,12 @@ class Gate:
     def _use(self, action: Action) -> ToolUse:
         return ToolUse(f"step_{self._step.number}", self._tool, self._arguments, action)
 
-    async def _ask(self, action: Action, ruling: Ruling) -> Leave:
+    async def _ask(self, action: Action, ruling: Ruling) -> Permit:
         step, runtime = self._step, self._runtime
         if not runtime.approver:
             said = f"it {ruling.reason} and nobody is here to approve. The user can allow it with {ruling.remedy}"
             raise self._deny("default", f"Denied: {said}. {prompts.NO_WORKAROUND}", ruling.remedy)
-        runtime.log.append(Asked(step.number, ruling.reason, parent=step.parent))
+        runtime.log.append(ApprovalRequest(step.number, ruling.reason, parent=step.parent))
         path = action.edit.path if action.edit else None
         approval = Approval(
             step=step.number,
@@ -120,7 +129,9 @@ class Gate:
         decision = await runtime.approver.approve(approval)
         note = f"The user says: {decision.note}" if decision.note else ""
         if not decision.allow:
-            runtime.policy.refused.update(need.paths[0] for need in action.needs if need.access == "write")
+            runtime.policy.refused.update(
+                permission.paths[0] for permission in action.permissions if permission.access == "write"
+            )
             raise self._deny("you", f"The user denied this call. {prompts.NO_WORKAROUND} {note}".strip())
         runtime.policy.refused -= {path}
         if decision.action and decision.action is not action:
@@ -134,20 +145,20 @@ class Gate:
 
     def _allow(
         self, action: Action, by: str, checkpoint: Checkpoint | None, confinement: Confinement = "none", note: str = ""
-    ) -> Leave:
+    ) -> Permit:
         if by:
-            self._runtime.log.append(Judged(self._step.number, True, by, confinement, parent=self._step.parent))
-        return Leave(self._use(action), confinement, f"{note}\n{self._hook_context}".strip(), checkpoint)
+            self._runtime.log.append(ApprovalResult(self._step.number, True, by, confinement, parent=self._step.parent))
+        return Permit(self._use(action), confinement, f"{note}\n{self._hook_context}".strip(), checkpoint)
 
     def _deny(self, by: str, message: str, remedy: str = "") -> Denied:
-        self._runtime.log.append(Judged(self._step.number, False, by, remedy=remedy, parent=self._step.parent))
+        self._runtime.log.append(ApprovalResult(self._step.number, False, by, remedy=remedy, parent=self._step.parent))
         return Denied(f"{message}\n{self._hook_context}".strip())
 
 
 MOST_AT_ONCE = 8
 
 
-class Runner:
+class CallRunner:
     """Runs calls to `tools`."""
 
     def __init__(self, runtime: Runtime, tools: Mapping[str, Tool]) -> None:
@@ -172,7 +183,7 @@ class Runner:
     async def run_own(self, call: Call, approved: bool = False) -> None:
         """Run a call that the user made."""
         number = self._log.next_step
-        self._log.append(Called(number, call))
+        self._log.append(ToolCall(number, call))
         (step,) = self._log.transcript.tool_steps([number])
         await self.run(step, approved)
 
@@ -180,13 +191,13 @@ class Runner:
         arguments: dict[str, Any] = {}
         try:
             tool, arguments = self._tool(step.call.name), _arguments(step.call)
-            leave = await Gate(self._runtime, step, arguments).admit(await tool.prepare(arguments), approved)
+            permit = await Gate(self._runtime, step, arguments).admit(await tool.prepare(arguments), approved)
         except Denied as denial:
             self._finish(step, "denied", Output(str(denial)))
         except (Exception, SystemExit) as error:
             self._fail(step, Output(describe(error)), arguments)
         else:
-            await self._perform(step, leave)
+            await self._perform(step, permit)
 
     async def _run_together(self, steps: Sequence[ToolStep]) -> None:
         slots = asyncio.Semaphore(MOST_AT_ONCE)
@@ -199,27 +210,27 @@ class Runner:
             for step in steps:
                 group.create_task(run(step))
 
-    async def _perform(self, step: ToolStep, leave: Leave) -> None:
+    async def _perform(self, step: ToolStep, permit: Permit) -> None:
         status: Status = "cancelled"
         output, feedback = None, ""
         try:
-            output = await leave.use.action.run(self._job(step, leave.confinement))
+            output = await permit.use.action.run(self._job(step, permit.confinement))
             status = "failed" if output.failed else "ok"
             if not output.failed:
-                feedback = await self._runtime.hooks.after_tool(leave.use, output.text)
+                feedback = await self._runtime.hooks.after_tool(permit.use, output.text)
         except (Exception, SystemExit) as error:
             status, output = "failed", Output(describe(error))
         finally:
             output = output or Output(f"{step.output}\n{prompts.STOPPED}".strip())
-            output = replace(output, text="\n".join(filter(None, (leave.remark, output.text, feedback))))
-            if leave.checkpoint:  # even Esc waits for this: without the changes, the step could not be undone
-                await see_through(leave.checkpoint.changes(), partial(self._finish, step, status, output))
+            output = replace(output, text="\n".join(filter(None, (permit.remark, output.text, feedback))))
+            if permit.checkpoint:  # even Esc waits for this: without the changes, the step could not be undone
+                await uncancellable(permit.checkpoint.changes(), partial(self._finish, step, status, output))
             else:
                 self._finish(step, status, output)
         if output.stop:
             raise Stop("denied", output.stop)
 
-    def _job(self, step: ToolStep, confinement: Confinement) -> Job:
+    def _job(self, step: ToolStep, confinement: Confinement) -> RunContext:
         runtime = self._runtime
 
         def stream(text: str) -> None:
@@ -228,19 +239,19 @@ class Runner:
         async def ask(question: str, choices: Sequence[str]) -> str | None:
             if not runtime.approver:
                 return None
-            self._log.append(Asked(step.number, question, parent=step.parent))
+            self._log.append(ApprovalRequest(step.number, question, parent=step.parent))
             return await runtime.approver.ask(question, choices)
 
         def warn(text: str) -> None:
-            self._log.append(Noticed(text, "warning"))
+            self._log.append(UserNotice(text, "warning"))
 
-        return Job(step=step.number, confinement=confinement, stream=stream, ask=ask, warn=warn)
+        return RunContext(step=step.number, confinement=confinement, stream=stream, ask=ask, warn=warn)
 
     def _fail(self, step: ToolStep, output: Output, arguments: dict[str, Any]) -> None:
         """End a call that never ran. With no action to name its target, its first argument does."""
         if not step.target:
             target = one_line(str(next(iter(arguments.values()), "")))
-            self._log.append(Called(step.number, step.call, target, parent=step.parent))
+            self._log.append(ToolCall(step.number, step.call, target, parent=step.parent))
         self._finish(step, "failed", output)
 
     def _finish(self, step: ToolStep, status: Status, output: Output, changes: Changes | None = None) -> None:
@@ -249,7 +260,7 @@ class Runner:
         # A model that saw a file with a part cut out or blanked does not know it well enough to overwrite it.
         sight = output.sight if text == output.text or not whole.strip() else None
         changes = changes if changes and (changes.files or changes.gaps) else None
-        result = Returned(
+        result = ToolResult(
             step=step.number,
             status=status,
             text=text,
@@ -276,11 +287,11 @@ def close_open_steps(log: Log, crashed: bool = False) -> None:
     """Give every unfinished step its ending. After a crash, a call that had begun may or may not have taken effect."""
     for step in [step for step in log.transcript.steps.values() if step.open]:
         if isinstance(step, ModelStep):
-            log.append(Abandoned(step.number, "cancelled", "the program ended", parent=step.parent))
-        elif crashed and (step.status == "running" or step.judged):
-            log.append(Returned(step.number, "unknown", prompts.UNKNOWN, "outcome unknown", parent=step.parent))
+            log.append(RequestFailed(step.number, "cancelled", "the program ended", parent=step.parent))
+        elif crashed and (step.status == "running" or step.approval):
+            log.append(ToolResult(step.number, "unknown", prompts.UNKNOWN, "outcome unknown", parent=step.parent))
         else:
-            log.append(Returned(step.number, "cancelled", prompts.NOT_RUN, "not run", parent=step.parent))
+            log.append(ToolResult(step.number, "cancelled", prompts.NOT_RUN, "not run", parent=step.parent))
 
 
 def _arguments(call: Call) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """Keeping a thread's context within the window: stubs first, then a summary of the older part."""
 
 from tui_agent.core.errors import AgentError, ModelError, Unsendable
-from tui_agent.core.events import Compacted, Noticed, Prompted, Trimmed
+from tui_agent.core.events import Compaction, Trim, UserNotice, UserPrompt
 from tui_agent.core.log.context import Context, SizedMessage, as_text, calls_of, shown_result, summary_request
 from tui_agent.core.log.transcript import Entry, ModelStep, Thread, ToolStep
-from tui_agent.core.loop.requests import Requester
+from tui_agent.core.loop.requests import RequestSender
 from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.model import UserMessage
 from tui_agent.core.text import clip, estimate_tokens, one_line
@@ -21,7 +21,7 @@ class Compactor:
         self._runtime = runtime
         self._context = context
         self._parent = parent
-        self._requester = Requester(runtime, parent, "small")
+        self._requester = RequestSender(runtime, parent, "small")
         self._ceiling: float = float("inf")
         self._failures = 0
         self.scale = 1.0
@@ -45,7 +45,7 @@ class Compactor:
                 await self.summarise(room, keep=room // 5)
             except ModelError as error:
                 self._failures += 1
-                self._runtime.log.append(Noticed(f"The conversation was not summarised. {error}", "warning"))
+                self._runtime.log.append(UserNotice(f"The conversation was not summarised. {error}", "warning"))
         if context.tokens > room:
             self._stub(stale(context, 0, eager=True))
         if context.tokens * self.scale > window:
@@ -70,7 +70,7 @@ class Compactor:
         head = _head(thread, last, summary, room)
         if estimate_tokens(head) >= replaced:
             raise ModelError("The summary was no shorter than what it stood for.")
-        self._runtime.log.append(Compacted(last.number, summary, head, parent=self._parent))
+        self._runtime.log.append(Compaction(last.number, summary, head, parent=self._parent))
         return True
 
     def _room(self, window: int) -> int:
@@ -78,7 +78,7 @@ class Compactor:
 
     def _stub(self, steps: tuple[int, ...]) -> None:
         if steps:
-            self._runtime.log.append(Trimmed(steps, parent=self._parent))
+            self._runtime.log.append(Trim(steps, parent=self._parent))
 
     def _older(self, keep: int) -> list[SizedMessage]:
         """The parts to summarise. They end with a whole exchange, and leave out results that the model has not seen."""
@@ -111,7 +111,9 @@ class Compactor:
             f"{window:,} (--context-window). The largest part is {name} ({tokens * self.scale:,.0f})."
         )
         transcript = self._runtime.log.transcript
-        opening = [p for p in self._context.parts if isinstance(p.entry, Prompted) and p.entry.turn == transcript.turn]
+        opening = [
+            p for p in self._context.parts if isinstance(p.entry, UserPrompt) and p.entry.turn == transcript.turn
+        ]
         last = transcript.steps.get(transcript.last_step)
         if (
             opening
@@ -143,8 +145,8 @@ def _head(thread: Thread, through: ModelStep, summary: str, room: int) -> str:
     )
 
 
-def _requests(entries: list[Entry]) -> list[Prompted]:
-    return [entry for entry in entries if isinstance(entry, Prompted) and not entry.shell]
+def _requests(entries: list[Entry]) -> list[UserPrompt]:
+    return [entry for entry in entries if isinstance(entry, UserPrompt) and not entry.shell]
 
 
 def _pieces(part: SizedMessage) -> list[str]:
@@ -167,7 +169,7 @@ def _squeeze(pieces: list[str], tokens: int) -> str:
 
 
 def _name(part: SizedMessage) -> str:
-    if isinstance(part.entry, Prompted):
+    if isinstance(part.entry, UserPrompt):
         return f'the message "{one_line(part.entry.text, 30)}"'
     return f"step {number}" if (number := getattr(part.entry, "number", 0)) else "the summary or a note"
 
@@ -191,7 +193,7 @@ def unseen(context: Context) -> list[ToolStep]:
     return steps
 
 
-def oversized(context: Context, window: int, parent: int) -> list[Trimmed]:
+def oversized(context: Context, window: int, parent: int) -> list[Trim]:
     """Cuts that make the newest results fit a third of the window together, the small ones staying whole."""
     sizes = sorted(((_tokens(step), step) for step in unseen(context)), key=lambda pair: pair[0])
     room, cuts = window // 3, []
@@ -199,7 +201,7 @@ def oversized(context: Context, window: int, parent: int) -> list[Trimmed]:
         share = min(tokens, max(room // (len(sizes) - index), 100))
         room -= share
         if share < tokens * 0.95 and not step.mark:
-            cuts.append(Trimmed((step.number,), len(shown_result(step)) * share // tokens, parent=parent))
+            cuts.append(Trim((step.number,), len(shown_result(step)) * share // tokens, parent=parent))
     return cuts
 
 

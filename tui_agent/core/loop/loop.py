@@ -6,13 +6,13 @@ from typing import Literal
 
 from tui_agent.core import prompts
 from tui_agent.core.errors import AgentError, ModelError, Stop
-from tui_agent.core.events import Briefed, Noted, Prompted
+from tui_agent.core.events import ModelNote, SystemPrompt, UserPrompt
 from tui_agent.core.log.context import Context
 from tui_agent.core.log.transcript import ModelStep
-from tui_agent.core.loop.calls import Runner
+from tui_agent.core.loop.calls import CallRunner
 from tui_agent.core.loop.compaction import Compactor
 from tui_agent.core.loop.limits import Repeats
-from tui_agent.core.loop.requests import Requester
+from tui_agent.core.loop.requests import RequestSender
 from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.model import Call
 from tui_agent.core.tool import Tool
@@ -35,15 +35,15 @@ class Loop:
         self.context = Context(runtime.log.transcript.threads[parent])
         self.compactor = Compactor(runtime, self.context, parent)
         self._parent = parent
-        self.requester = Requester(runtime, parent, "small" if parent else "main")
+        self.requester = RequestSender(runtime, parent, "small" if parent else "main")
         self._setbacks: Counter[Setback] = Counter()
         self._held_by_hook = False
         self.own_calls: list[Call] = []
         """The user's calls, such as `@` files, to run before the next request."""
 
     @property
-    def runner(self) -> Runner:
-        return Runner(self.runtime, {tool.name: tool for tool in self.tools()})
+    def runner(self) -> CallRunner:
+        return CallRunner(self.runtime, {tool.name: tool for tool in self.tools()})
 
     async def work(self) -> str:
         """Work on what the thread holds, and return the final answer. Any other ending raises."""
@@ -76,7 +76,7 @@ class Loop:
         specs = tuple(tool.spec for tool in self.tools())
         last = self.context.thread.briefing
         if not last or (last.system, last.tools) != (self.system, specs):
-            self.runtime.log.append(Briefed(self.system, specs, parent=self._parent))
+            self.runtime.log.append(SystemPrompt(self.system, specs, parent=self._parent))
 
     async def _request(self) -> ModelStep:
         while True:
@@ -112,25 +112,25 @@ class Loop:
             self._held_by_hook = True
             self._recover("hook", reason)
         entries = self.context.thread.entries
-        steered = any(isinstance(entry, Prompted) for entry in entries[entries.index(step) :])
+        steered = any(isinstance(entry, UserPrompt) for entry in entries[entries.index(step) :])
         return not reason and not steered
 
     def _tell_mode(self) -> None:
         planning = self.runtime.policy.mode == "plan"
         if not self._parent and planning != self.context.planning:
-            self._note(Noted("mode", prompts.PLAN_ON if planning else prompts.PLAN_OFF))
+            self._note(ModelNote("mode", prompts.PLAN_ON if planning else prompts.PLAN_OFF))
 
     def _check(self, rounds: int) -> None:
         if rounds >= STOP_AT:
             raise Stop("loop", "Stopped: the model kept making the same calls with the same results.")
         if rounds == NUDGE_AT:
-            self._note(Noted("nudge", prompts.NUDGE, parent=self._parent))
+            self._note(ModelNote("nudge", prompts.NUDGE, parent=self._parent))
 
     def _recover(self, setback: Setback, advice: str) -> None:
         """Tell the model what went wrong, or end the turn if that keeps happening."""
         if self._tolerates(setback):
             return self._note(
-                Noted("slip" if setback in ("empty", "overflow") else setback, advice, parent=self._parent)
+                ModelNote("slip" if setback in ("empty", "overflow") else setback, advice, parent=self._parent)
             )
         if setback == "hook":
             raise Stop("limit", f"Stopped: a Stop hook still objects. {advice}")
@@ -144,5 +144,5 @@ class Loop:
         self._setbacks[setback] += 1
         return self._setbacks[setback] <= PATIENCE[setback]
 
-    def _note(self, note: Noted) -> None:
+    def _note(self, note: ModelNote) -> None:
         self.runtime.log.append(note)

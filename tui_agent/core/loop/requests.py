@@ -4,7 +4,7 @@ import asyncio
 import random
 
 from tui_agent.core.errors import ModelError, describe
-from tui_agent.core.events import Abandoned, Fragment, Noticed, Replied, Requested, Retrying
+from tui_agent.core.events import Fragment, ModelReply, ModelRequest, RequestFailed, Retry, UserNotice
 from tui_agent.core.log.transcript import ModelStep
 from tui_agent.core.loop.runtime import Role, Runtime
 from tui_agent.core.model import Channel, Model, Reply, Request, Stream, Usage
@@ -12,7 +12,7 @@ from tui_agent.core.model import Channel, Model, Reply, Request, Stream, Usage
 LONGEST_BACKOFF = 30
 
 
-class Requester:
+class RequestSender:
     """Sends one thread's requests to the model that has `role`."""
 
     def __init__(self, runtime: Runtime, parent: int, role: Role) -> None:
@@ -38,7 +38,7 @@ class Requester:
             return False
         runtime.given_up.add(failed.name)
         text = f"{runtime.models['fallback'].name} takes over for this turn. {runtime.redact(str(error))}"
-        self._log.append(Noticed(text, "warning"))
+        self._log.append(UserNotice(text, "warning"))
         return True
 
     async def send(self, request: Request, estimate: int, summarising: str = "") -> ModelStep:
@@ -47,27 +47,29 @@ class Requester:
         model = self._runtime.model(self._role)
         self._runtime.budget.admit(model)
         number = log.next_step
-        log.append(Requested(number, model.name, estimate, model.window, summarising, parent=parent))
+        log.append(ModelRequest(number, model.name, estimate, model.window, summarising, parent=parent))
         step = log.transcript.steps[number]
         assert isinstance(step, ModelStep)
         try:
             reply = await self._attempts(model, request, number)
         except asyncio.CancelledError:
-            log.append(Abandoned(number, "cancelled", "stopped", step.text, parent=parent))
+            log.append(RequestFailed(number, "cancelled", "stopped", step.text, parent=parent))
             raise
         except Exception as error:
             usage = error.usage if isinstance(error, ModelError) else Usage()
-            log.append(Abandoned(number, "failed", self._runtime.redact(describe(error)), usage=usage, parent=parent))
+            log.append(
+                RequestFailed(number, "failed", self._runtime.redact(describe(error)), usage=usage, parent=parent)
+            )
             self._spend(usage)
             raise
         calls = () if summarising else tuple(range(log.next_step, log.next_step + len(reply.calls)))
-        log.append(Replied(number, reply, calls, parent=parent))
+        log.append(ModelReply(number, reply, calls, parent=parent))
         self._spend(reply.usage)
         return step
 
     def _spend(self, usage: Usage) -> None:
         for warning in self._runtime.budget.spend(usage):
-            self._log.append(Noticed(warning, "warning"))
+            self._log.append(UserNotice(warning, "warning"))
 
     async def _attempts(self, model: Model, request: Request, number: int) -> Reply:
         attempt = 0
@@ -81,7 +83,7 @@ class Requester:
                 backoff = min(2 ** (attempt - 1), LONGEST_BACKOFF) * random.uniform(0.5, 1)
                 delay = backoff if error.retry_after is None else error.retry_after
                 reason = self._runtime.redact(str(error))
-                self._log.append(Retrying(number, attempt, delay, reason, error.usage, parent=self._parent))
+                self._log.append(Retry(number, attempt, delay, reason, error.usage, parent=self._parent))
                 self._spend(error.usage)
             self._runtime.budget.require_funds(model)
             await asyncio.sleep(delay)
@@ -90,7 +92,7 @@ class Requester:
         def stream(channel: Channel, text: str) -> None:
             warning = channel == "warning"
             self._log.append(
-                Noticed(text, "warning") if warning else Fragment(number, channel, text, parent=self._parent)
+                UserNotice(text, "warning") if warning else Fragment(number, channel, text, parent=self._parent)
             )
 
         return stream

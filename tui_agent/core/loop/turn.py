@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from tui_agent.core.errors import Stop, Unsendable, describe
-from tui_agent.core.events import Outcome, Prompted, Requested, Result, Rewound
+from tui_agent.core.events import ModelRequest, Outcome, Result, Rewind, UserPrompt
 from tui_agent.core.log.log import Log
 from tui_agent.core.log.receipt import receipt
 from tui_agent.core.loop.calls import close_open_steps
 from tui_agent.core.loop.runtime import Runtime
-from tui_agent.core.shield import see_through
+from tui_agent.core.shield import uncancellable
 
 _UNHEARD = " The model has not seen your last message yet; it will with your next one."
 
@@ -21,7 +21,7 @@ async def run_turn(runtime: Runtime, message: str, work: Callable[[], Awaitable[
     log, started = runtime.log, time.time()
     runtime.begin_turn()
     first = log.next_step
-    log.append(Prompted(message, log.transcript.turn + 1, shell=shell))
+    log.append(UserPrompt(message, log.transcript.turn + 1, shell=shell))
     outcome: Outcome = "done"
     answer = reason = ""
     try:
@@ -32,13 +32,13 @@ async def run_turn(runtime: Runtime, message: str, work: Callable[[], Awaitable[
         outcome, reason = stop.outcome, str(stop)
     except Exception as error:
         if isinstance(error, Unsendable):
-            log.append(Rewound(log.transcript.turn))
+            log.append(Rewind(log.transcript.turn))
         outcome, reason = "error", runtime.redact(describe(error))
     close_open_steps(log)
     steps = log.transcript.tool_steps(range(first, log.next_step))
     counting = asyncio.ensure_future(runtime.checkpoints.net([file for step in steps for file in step.changes.files]))
     with suppress(asyncio.CancelledError):  # the turn is over, so there is nothing left to stop
-        await see_through(counting)
+        await uncancellable(counting)
     done = receipt(steps, counting.result())
     result = Result(
         outcome="denied" if outcome == "done" and done.denied else outcome,
@@ -56,5 +56,7 @@ async def run_turn(runtime: Runtime, message: str, work: Callable[[], Awaitable[
 
 def _unheard(log: Log) -> bool:
     """Whether the user steered after the last request went out."""
-    last = next(event for event in reversed(log.events) if isinstance(event, Prompted | Requested) and not event.parent)
-    return isinstance(last, Prompted) and last.steers
+    last = next(
+        event for event in reversed(log.events) if isinstance(event, UserPrompt | ModelRequest) and not event.parent
+    )
+    return isinstance(last, UserPrompt) and last.steers

@@ -7,14 +7,14 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from tui_agent.core.action import Action, Confinement, Need, Risk
+from tui_agent.core.action import Action, Confinement, Permission, Risk
 from tui_agent.core.events import Mode
 from tui_agent.core.policy.rules import Rule, Rules, literal, matches
 
-Answer = Literal["run", "ask", "refuse"]
+RulingKind = Literal["run", "ask", "refuse"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
-TABLE: dict[Risk, tuple[Answer, Answer, Answer, Answer]] = {
+TABLE: dict[Risk, tuple[RulingKind, RulingKind, RulingKind, RulingKind]] = {
     # plan, ask, edits, auto
     Risk.NONE: ("run", "run", "run", "run"),
     Risk.PRIVATE_READ: ("ask", "ask", "ask", "ask"),
@@ -32,15 +32,18 @@ _HARMLESS = (Risk.NONE, Risk.HARMLESS_COMMAND)
 class Ruling(Struct, frozen=True):
     """The policy's answer. `by` is empty for a call with no risk; `asking` is what made it ask."""
 
-    answer: Answer
+    answer: RulingKind
     by: str = ""
     confinement: Confinement = "none"
-    asking: tuple[Need, ...] = ()
+    asking: tuple[Permission, ...] = ()
     remedy: str = ""
 
     @property
     def reason(self) -> str:
-        return "; ".join(dict.fromkeys(need.reason for need in self.asking if need.reason)) or "needs approval"
+        return (
+            "; ".join(dict.fromkeys(permission.reason for permission in self.asking if permission.reason))
+            or "needs approval"
+        )
 
 
 class Policy:
@@ -65,34 +68,36 @@ class Policy:
     def judge(self, tool: str, action: Action) -> Ruling:
         if rule := self.forbidding(tool, action):
             return Ruling("refuse", f"deny rule {rule}")
-        needs = [need for need in action.needs if need.risk is not Risk.NONE]
-        answers = {self._answer(need) for need in needs}
-        if not needs:
+        permissions = [permission for permission in action.permissions if permission.risk is not Risk.NONE]
+        answers = {self._answer(permission) for permission in permissions}
+        if not permissions:
             return Ruling("run")
         if "refuse" in answers:
             return Ruling("refuse", "plan mode", remedy="--mode edits" if action.edit else "--mode auto")
         if self.yolo:
             return Ruling("run", "--yolo")
         if self._works_around(action):
-            return Ruling("ask", asking=(Need(Risk.OUTSIDE, reason="could change a file whose edit you denied"),))
+            return Ruling("ask", asking=(Permission(Risk.OUTSIDE, reason="could change a file whose edit you denied"),))
         if answers == {"run"}:  # before the rules, which would take a command out of the sandbox
-            return self._unasked(needs)
+            return self._unasked(permissions)
         used, uncovered = self._cover(self._allowing(), tool, action)
         if used and not uncovered:
             return Ruling("run", "rule " + ", ".join(map(str, used)))
-        asking = [need for need in uncovered if self._answer(need) == "ask"] or uncovered
+        asking = [permission for permission in uncovered if self._answer(permission) == "ask"] or uncovered
         offers = " ".join(f"--allow {shlex.quote(rule)}" for rule in self.offers(tool, action))
         return Ruling("ask", asking=tuple(asking), remedy=offers or "--yolo")
 
     def forbidding(self, tool: str, action: Action) -> Rule | None:
         """The deny rule that wins over everything else, if any."""
-        return self.rules.denying(tool, (*action.needs, Need(Risk.NONE, action.target)))
+        return self.rules.denying(tool, (*action.permissions, Permission(Risk.NONE, action.target)))
 
     def offers(self, tool: str, action: Action) -> tuple[str, ...]:
         """The narrowest rules that would let this very call run unasked."""
         present = self._allowing()
         _, uncovered = self._cover(present, tool, action)
-        narrow = dict.fromkeys(Rule(tool, need.pattern) for need in uncovered if need.pattern is not None)
+        narrow = dict.fromkeys(
+            Rule(tool, permission.pattern) for permission in uncovered if permission.pattern is not None
+        )
         for rules in (list(narrow), [Rule(tool, literal(action.preview.strip()))] * (tool == "shell")):
             if uncovered and rules and not self._cover(present + rules, tool, action)[1]:
                 return tuple(map(str, rules))
@@ -105,31 +110,33 @@ class Policy:
     def _allowing(self) -> list[Rule]:
         return [*self.allow, *map(Rule.parse, self.granted())]
 
-    def _answer(self, need: Need) -> Answer:
-        return TABLE[need.risk][MODES.index(self.mode)]
+    def _answer(self, permission: Permission) -> RulingKind:
+        return TABLE[permission.risk][MODES.index(self.mode)]
 
-    def _unasked(self, needs: list[Need]) -> Ruling:
-        risks = {need.risk for need in needs}
+    def _unasked(self, permissions: list[Permission]) -> Ruling:
+        risks = {permission.risk for permission in permissions}
         if risks <= {Risk.HARMLESS_COMMAND, Risk.READING_COMMAND}:
             return Ruling("run", "read-only sandbox", "read-only")
         return Ruling("run", f"{self.mode} mode", "none" if risks == {Risk.EDIT} else "workspace")
 
-    def _cover(self, rules: list[Rule], tool: str, action: Action) -> tuple[list[Rule], list[Need]]:
+    def _cover(self, rules: list[Rule], tool: str, action: Action) -> tuple[list[Rule], list[Permission]]:
         """The rules that apply, and the needs that would not be safe outside the sandbox without one."""
         used: dict[Rule, None] = {}
         uncovered = []
         whole = [rule for rule in rules if rule.names(tool) and _is_whole_command(rule, tool, action)]
-        for need in action.needs:
-            if covering := whole or [rule for rule in rules if self.rules.covers(rule, tool, need)]:
+        for permission in action.permissions:
+            if covering := whole or [rule for rule in rules if self.rules.covers(rule, tool, permission)]:
                 used[covering[0]] = None
-            elif need.risk not in _HARMLESS:
-                uncovered.append(need)
+            elif permission.risk not in _HARMLESS:
+                uncovered.append(permission)
         return list(used), uncovered
 
     def _works_around(self, action: Action) -> bool:
         if action.edit:
             return action.edit.path in self.refused
-        return bool(self.refused) and any(need.risk in (Risk.COMMAND, Risk.OUTSIDE) for need in action.needs)
+        return bool(self.refused) and any(
+            permission.risk in (Risk.COMMAND, Risk.OUTSIDE) for permission in action.permissions
+        )
 
 
 def _is_whole_command(rule: Rule, tool: str, action: Action) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tui_agent.core.action import Access, Need
+from tui_agent.core.action import Access, Permission
 from tui_agent.core.errors import AgentError
 
 READERS = ("read_file", "list_dir", "search")
@@ -75,28 +75,37 @@ class Rules:
                 return rule
         return None
 
-    def denying(self, tool: str, needs: Iterable[Need]) -> Rule | None:
+    def denying(self, tool: str, permissions: Iterable[Permission]) -> Rule | None:
         """The rule that forbids a call with these needs."""
         own = [rule for rule in self.deny if rule.names(tool) and not rule.on_paths]
         found = [rule for rule in own if not rule.pattern]
-        for need in needs:
-            found += [rule for rule in own for text in (need.subject, *need.aliases) if matches(rule.pattern, text)]
-            if need.access:
-                found += filter(None, (self.denying_path(path, need.access) for path in need.paths))
+        for permission in permissions:
+            found += [
+                rule
+                for rule in own
+                for text in (permission.subject, *permission.aliases)
+                if matches(rule.pattern, text)
+            ]
+            if permission.access:
+                found += filter(None, (self.denying_path(path, permission.access) for path in permission.paths))
         return found[0] if found else None
 
-    def covers(self, rule: Rule, tool: str, need: Need) -> bool:
+    def covers(self, rule: Rule, tool: str, permission: Permission) -> bool:
         """Whether the allow rule `rule` gives leave for `need`."""
-        if not rule.names(tool) or need.exact:
+        if not rule.names(tool) or permission.exact:
             return False
         if rule.tool in READERS + WRITERS:
             root = literal_path(str(self.root))
             pattern = os.path.normpath(os.path.join(root, os.path.expanduser(rule.pattern)))
-            named = pattern.removeprefix(f"{root}/").startswith(need.named)
-            return named and bool(need.paths and _glob(pattern).search(f"{need.paths[0]}/"))
+            named = pattern.removeprefix(f"{root}/").startswith(permission.named)
+            return named and bool(permission.paths and _glob(pattern).search(f"{permission.paths[0]}/"))
         if rule.pattern in ("", "*"):
-            return not need.named or tool == "shell"
-        return not need.opaque and rule.pattern.startswith(need.named) and matches(rule.pattern, need.subject)
+            return not permission.named or tool == "shell"
+        return (
+            not permission.opaque
+            and rule.pattern.startswith(permission.named)
+            and matches(rule.pattern, permission.subject)
+        )
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from tui_agent.core.errors import AgentError
-from tui_agent.extensions.documents import Document, Report
+from tui_agent.extensions.documents import MarkdownFile, Report
 from tui_agent.store.folders import folder
 from tui_agent.workspace.paths import Workspace
 
@@ -34,7 +34,7 @@ def read_entries(workspace: Workspace, trusted: bool, report: Report) -> dict[st
     for path, from_folder in ((folder("config") / "mcp.json", False), (workspace.root / ".mcp.json", True)):
         if not os.path.lexists(path) or (from_folder and not trusted):
             continue
-        document = Document(path, workspace, confined=False)
+        document = MarkdownFile(path, workspace, confined=False)
         try:
             entries |= _servers(document.text())
         except AgentError as error:

@@ -20,7 +20,7 @@ from tui_agent.core.errors import AgentError
 from tui_agent.extensions.mcp.config import ServerConfig
 from tui_agent.extensions.mcp.errors import first_cause
 from tui_agent.extensions.mcp.stdio import stdio
-from tui_agent.extensions.mcp.tool import Offer
+from tui_agent.extensions.mcp.tool import ToolDescription
 
 TOOL_LIMIT = 1000
 
@@ -39,7 +39,7 @@ class Connection:
         """Set when the server's tools are no longer as listed, or the session has `expired`."""
         self.expired = False
 
-    async def offers(self) -> list[Offer]:
+    async def descriptions(self) -> list[ToolDescription]:
         """The server's tools, by name."""
         self.changed.clear()
         if self._client.server_capabilities.tools is None:
@@ -51,7 +51,7 @@ class Connection:
             tools += page.tools
         if len(tools) > TOOL_LIMIT:
             raise AgentError(f"it offers more than {TOOL_LIMIT:,} tools")
-        return [_offer(tool) for _, tool in sorted({tool.name: tool for tool in tools}.items())]
+        return [_described(tool) for _, tool in sorted({tool.name: tool for tool in tools}.items())]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Output:
         """Run one of its tools."""
@@ -110,10 +110,12 @@ async def _http(config: ServerConfig) -> AsyncIterator[Any]:
         yield streams
 
 
-def _offer(tool: types.Tool) -> Offer:
+def _described(tool: types.Tool) -> ToolDescription:
     schema = {"type": "object", "properties": {}} | tool.input_schema  # some providers insist on both
     schema.pop("$schema", None)
-    return Offer(tool.name, tool.description or "", schema, bool(tool.annotations and tool.annotations.read_only_hint))
+    return ToolDescription(
+        tool.name, tool.description or "", schema, bool(tool.annotations and tool.annotations.read_only_hint)
+    )
 
 
 def _text(block: types.ContentBlock) -> str:

@@ -16,7 +16,7 @@ from tui_agent.core.tool import Tool
 from tui_agent.extensions.documents import Report
 from tui_agent.extensions.mcp.config import parse_entry, read_entries
 from tui_agent.extensions.mcp.errors import first_cause
-from tui_agent.extensions.mcp.tool import McpTool, Offer
+from tui_agent.extensions.mcp.tool import McpTool, ToolDescription
 from tui_agent.workspace.paths import Workspace
 
 if TYPE_CHECKING:
@@ -81,29 +81,29 @@ class McpServers:
             await asyncio.wait(tasks, timeout=0.7)  # the next round cuts short a goodbye that hangs
 
     @cached_property
-    def _servers(self) -> list["_Server"]:
+    def _servers(self) -> list["_ManagedServer"]:
         entries = read_entries(self._workspace, self._trusted, self._report)
-        return [_Server(name, entry, self._gather_tools, self._report) for name, entry in entries.items()]
+        return [_ManagedServer(name, entry, self._gather_tools, self._report) for name, entry in entries.items()]
 
     def _gather_tools(self) -> None:
         self._tools = {}
         for server in self._servers:
-            for offer in server.offers:
-                tool = McpTool(server.name, offer, server.call, self._tools)
+            for description in server.descriptions:
+                tool = McpTool(server.name, description, server.call, self._tools)
                 self._tools[tool.name] = tool
 
-    def _state(self, server: "_Server") -> ServerState:
+    def _state(self, server: "_ManagedServer") -> ServerState:
         specs = [msgspec.to_builtins(tool.spec) for tool in self._tools.values() if tool.server == server.name]
         tokens = sum(estimate_tokens(json.dumps(spec, ensure_ascii=False)) for spec in specs)
         return ServerState(server.name, server.state, server.detail, len(specs), tokens)
 
 
-class _Server:
+class _ManagedServer:
     def __init__(self, name: str, entry: Any, on_change: Callable[[], None], report: Report) -> None:
         self.name = name
         self.state: State = "stopped"
         self.detail = ""
-        self.offers: list[Offer] = []
+        self.descriptions: list[ToolDescription] = []
         self._entry = entry
         self._on_change = on_change
         self._report = report
@@ -135,7 +135,7 @@ class _Server:
         while True:
             async with asyncio.timeout(CONNECT_TIMEOUT) as limit, connect(config, workspace.root, environment) as live:
                 while not live.expired:
-                    self._become("ready", live, await live.offers())
+                    self._become("ready", live, await live.descriptions())
                     limit.reschedule(None)
                     await live.changed.wait()
 
@@ -146,8 +146,8 @@ class _Server:
             self.detail = _explain(error)
             self._report(f"MCP server {self.name} failed: {self.detail}")
 
-    def _become(self, state: State, connection: "Connection | None", offers: list[Offer]) -> None:
-        self.state, self._connection, self.offers = state, connection, offers
+    def _become(self, state: State, connection: "Connection | None", descriptions: list[ToolDescription]) -> None:
+        self.state, self._connection, self.descriptions = state, connection, descriptions
         self._on_change()
         self.settled.set()
 

@@ -19,7 +19,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.shield import see_through
+from tui_agent.core.shield import uncancellable
 from tui_agent.extensions.mcp.config import ServerConfig
 
 MESSAGE_LIMIT = 32_000_000
@@ -46,7 +46,7 @@ async def stdio(config: ServerConfig, root: Path, environment: dict[str, str]) -
     last_words, started = bytearray(), list[Process]()
     try:
         with received, incoming, outgoing, to_send:
-            process = await see_through(starting, started.append)  # a cancelled start would leave its children
+            process = await uncancellable(starting, started.append)  # a cancelled start would leave its children
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_keep_tail, process, last_words)
                 tasks.start_soon(_send, process, to_send)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tui_agent.core.action import Action, Job, Need, Output, Risk
+from tui_agent.core.action import Action, Output, Permission, Risk, RunContext
 from tui_agent.core.changes import Footprint
 from tui_agent.core.model import ToolSpec
 from tui_agent.core.tool import describe_arguments
@@ -15,7 +15,7 @@ from tui_agent.core.tool import describe_arguments
 NAME_LIMIT = 64
 
 
-class Offer(Struct, frozen=True):
+class ToolDescription(Struct, frozen=True):
     """A tool as its server describes it."""
 
     name: str
@@ -28,23 +28,27 @@ class McpTool:
     """An offer under a name that providers accept and that is not `taken`."""
 
     def __init__(
-        self, server: str, offer: Offer, call: Callable[[str, dict[str, Any]], Awaitable[Output]], taken: Container[str]
+        self,
+        server: str,
+        description: ToolDescription,
+        call: Callable[[str, dict[str, Any]], Awaitable[Output]],
+        taken: Container[str],
     ) -> None:
-        self.name = _name(f"mcp__{server}__{offer.name}", taken)
-        self.spec = ToolSpec(self.name, offer.description, offer.parameters)
-        self.read_only = offer.read_only
+        self.name = _name(f"mcp__{server}__{description.name}", taken)
+        self.spec = ToolSpec(self.name, description.description, description.parameters)
+        self.read_only = description.read_only
         self.server = server
-        self._offer = offer
+        self._described = description
         self._call = call
 
     async def prepare(self, arguments: dict[str, Any]) -> Action:
-        async def run(job: Job) -> Output:
-            return await self._call(self._offer.name, arguments)
+        async def run(context: RunContext) -> Output:
+            return await self._call(self._described.name, arguments)
 
         risk = Risk.OUTSIDE_READ if self.read_only else Risk.OUTSIDE
-        need = Need(risk, reason=f"calls the MCP server {self.server}", pattern="")
+        permission = Permission(risk, reason=f"calls the MCP server {self.server}", pattern="")
         target, preview = describe_arguments(arguments)
-        return Action(run, target, (need,), preview, footprint=None if self.read_only else Footprint())
+        return Action(run, target, (permission,), preview, footprint=None if self.read_only else Footprint())
 
 
 def _name(wanted: str, taken: Container[str]) -> str:

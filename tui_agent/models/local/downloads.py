@@ -16,7 +16,7 @@ from tui_agent.core.errors import ModelError
 from tui_agent.core.text import one_line
 from tui_agent.store.folders import folder, private
 
-Report = Callable[[str], None]
+ShowProgress = Callable[[str], None]
 
 BAR_WIDTH = 20
 BLOCK = 1 << 20
@@ -45,7 +45,7 @@ class Download(ABC):
             self.size = await self._measure()
         return self.size
 
-    async def fetch(self, report: Report) -> None:
+    async def fetch(self, report: ShowProgress) -> None:
         """Fetch it, unless another of our processes does so first. `report` gets each new state of a progress bar."""
         from filelock import AsyncFileLock
 

@@ -17,7 +17,7 @@ from tui_agent.models.server.window import Window
 from tui_agent.models.wire.dialects import Endpoint, amended, dialect_of
 from tui_agent.models.wire.errors import Refusal, classify, stated_window
 from tui_agent.models.wire.http import Transport
-from tui_agent.models.wire.reply import Draft, leaked_call
+from tui_agent.models.wire.reply import ReplyBuilder, leaked_call
 from tui_agent.models.wire.request import Body, Encoder
 from tui_agent.models.wire.values import Json, objects, pick
 
@@ -98,7 +98,7 @@ class ServerModel:
                 error.usage = self._assemble(draft, body, encoder.origin).usage
             raise error
 
-    async def _attempt(self, request: Request, body: Body, draft: Draft, stream: Stream) -> Reply:
+    async def _attempt(self, request: Request, body: Body, draft: ReplyBuilder, stream: Stream) -> Reply:
         await self._transport.stream(self._encoder.protocol.PATH, body.content, draft)
         reply = self._assemble(draft, body, self._encoder.origin)
         await self._check(reply, draft.finish, request, body, stream)
@@ -155,7 +155,7 @@ class ServerModel:
             dialect = replace(dialect, cap_shares_window=bool(sent.cap))
         elif error.fault == "fatal" and refusal.status in (0, 400, 402, 404, 422):
             if _UNVERIFIED.search(refusal.text):
-                return self._encoder.disown(request)
+                return self._encoder.drop_reasoning(request)
             dialect = amended(dialect, refusal.text, sent.options)
         if dialect != self._encoder.dialect:
             self._encoder = Encoder(self.endpoint, self._settings, dialect)
@@ -164,7 +164,7 @@ class ServerModel:
             self._warn(stream, f"{self.name} refuses the {name} that you set, so it is left out.")
         return body.content != sent.content
 
-    def _assemble(self, draft: Draft, body: Body, origin: str) -> Reply:
+    def _assemble(self, draft: ReplyBuilder, body: Body, origin: str) -> Reply:
         (text, reasoning), calls = draft.words(), draft.calls()
         output = estimate_tokens(text + reasoning + "".join(call.arguments for call in calls))
         usage = self._usage(draft.usage, Usage(body.estimate, output))

@@ -8,7 +8,7 @@ from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Call, Exchange, Stream, ToolSpec
 from tui_agent.models.wire.dialects import Dialect
 from tui_agent.models.wire.errors import Refusal
-from tui_agent.models.wire.reply import Draft, arguments_of, joined, usable
+from tui_agent.models.wire.reply import ReplyBuilder, arguments_of, joined, usable
 from tui_agent.models.wire.values import Json, dump, is_object, objects, pick
 
 PATH = "chat/completions"
@@ -49,7 +49,7 @@ class _OpenCall(Struct):
     extra: Any = None
 
 
-class Reader(Draft):
+class Reader(ReplyBuilder):
     """Accumulates chunks. Any field may be missing, and an empty one counts as missing."""
 
     def __init__(self, stream: Stream) -> None:

@@ -81,7 +81,7 @@ DIALECTS = {
     )
 }
 
-_LESSONS: tuple[tuple[str, dict[str, Any]], ...] = (
+_ERROR_FIXES: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"v1/responses|in the responses api", {"api": "responses"}),
     (r"role 'user' after role 'tool'|invalid_request_message_order|roles must alternate", {"needs_filler": True}),
     (r"reasoning_content.{0,60}(must be passed back|is missing)", {"blank_reasoning": " "}),
@@ -100,7 +100,7 @@ def dialect_of(endpoint: Endpoint) -> Dialect:
 
 def amended(dialect: Dialect, complaint: str, sent: dict[str, Any]) -> Dialect:
     """The dialect after a server's `complaint`, in lower case, about a request with the optional fields `sent`."""
-    for pattern, facts in _LESSONS:
+    for pattern, facts in _ERROR_FIXES:
         if re.search(pattern, complaint):
             return replace(dialect, **facts)
     rejected = _REJECTION.search(complaint)

@@ -16,7 +16,7 @@ from tui_agent.config.settings import Settings
 from tui_agent.core.errors import ModelError
 from tui_agent.models.wire.dialects import Endpoint
 from tui_agent.models.wire.errors import Refusal, redact, shown_url
-from tui_agent.models.wire.reply import Draft
+from tui_agent.models.wire.reply import ReplyBuilder
 from tui_agent.models.wire.sse import EventReader
 from tui_agent.models.wire.values import dump, parse
 
@@ -66,7 +66,7 @@ class Transport:
             raise ModelError(message, "transient") from None
         return parse(page) or page
 
-    async def stream(self, path: str, content: bytes, draft: Draft) -> None:
+    async def stream(self, path: str, content: bytes, draft: ReplyBuilder) -> None:
         """Post `content` and read the reply into `draft`. Only the draft's growth counts as progress."""
         reader, idle = EventReader(), self._settings.idle_timeout
         try:
@@ -155,7 +155,7 @@ async def _read(response: "httpx2.Response", limit: int) -> str:
 
 
 async def _follow(
-    response: "httpx2.Response", reader: EventReader, draft: Draft, deadline: asyncio.Timeout, idle: float
+    response: "httpx2.Response", reader: EventReader, draft: ReplyBuilder, deadline: asyncio.Timeout, idle: float
 ) -> None:
     clock, size = asyncio.get_running_loop().time, 0
     async with contextlib.aclosing(_paced(response, draft)) as chunks:
@@ -174,7 +174,7 @@ async def _follow(
         draft.read(event)
 
 
-async def _paced(response: "httpx2.Response", draft: Draft) -> AsyncGenerator[bytes]:
+async def _paced(response: "httpx2.Response", draft: ReplyBuilder) -> AsyncGenerator[bytes]:
     """The body's chunks. Waking for each token of a fast stream costs more than reading it, so this naps.
 
     A nap comes only when all that has arrived is read, and adds at most 2% to the time that the reply has taken.

@@ -18,7 +18,7 @@ BATCH_SECONDS = 0.055
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-class Draft:
+class ReplyBuilder:
     """Gathers a reply, and passes its pieces to `stream` in batches. Each protocol's subclass reads the events."""
 
     def __init__(self, stream: Stream) -> None:

@@ -62,7 +62,7 @@ class Encoder:
         self._parts: dict[tuple[int, int], _Part] = {}
         self._previous = _History()
         self._offered: tuple[tuple[ToolSpec, ...], bytes] = (), b""
-        self._disowned: dict[int, Reply] = {}
+        self._without_reasoning: dict[int, Reply] = {}
 
     def encode(self, request: Request, window: int) -> Body:
         """The body of `request`. The history comes last, so that a body starts as the previous one did."""
@@ -81,15 +81,15 @@ class Encoder:
         content = b"".join((opening, memoryview(history.content)[0 if system else 1 :], b"]}"))
         return Body(content, options, cap if any(name.startswith("max_") for name in options) else None, estimate)
 
-    def disown(self, request: Request) -> bool:
+    def drop_reasoning(self, request: Request) -> bool:
         """From now on treat the replies in `request` as another model's. False if that changes nothing."""
         replies = {id(m.reply): m.reply for m in request.messages if isinstance(m, Exchange) and self._owns(m.reply)}
-        self._disowned |= replies
+        self._without_reasoning |= replies
         self._parts, self._previous = {}, _History()
         return bool(replies)
 
     def _owns(self, reply: Reply) -> bool:
-        return reply.origin == self.origin and id(reply) not in self._disowned
+        return reply.origin == self.origin and id(reply) not in self._without_reasoning
 
     def _tools(self, specs: Sequence[ToolSpec]) -> bytes:
         if tuple(specs) != self._offered[0]:

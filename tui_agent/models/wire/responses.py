@@ -4,7 +4,7 @@ from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Call, Channel, Exchange, Stream, ToolSpec
 from tui_agent.models.wire.dialects import Dialect
 from tui_agent.models.wire.errors import Refusal
-from tui_agent.models.wire.reply import Draft, arguments_of, joined, usable
+from tui_agent.models.wire.reply import ReplyBuilder, arguments_of, joined, usable
 from tui_agent.models.wire.values import Json, objects, pick
 
 PATH = "responses"
@@ -45,7 +45,7 @@ def messages(exchange: Exchange, dialect: Dialect) -> list[Json]:
     ]
 
 
-class Reader(Draft):
+class Reader(ReplyBuilder):
     """Shows the deltas, and builds the reply from the finished items."""
 
     def __init__(self, stream: Stream) -> None:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.core.action import Check, Need, Risk
+from tui_agent.core.action import Check, Permission, Risk
 from tui_agent.core.changes import Footprint
 from tui_agent.core.errors import ToolError
 from tui_agent.shell.sandbox.layout import within
 from tui_agent.shell.sandbox.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from tui_agent.shell.analysis.judge import Judgement
+    pass
 
 Restorable = Callable[[Sequence[Path]], Awaitable[list[bool]]]
 
@@ -31,7 +31,7 @@ _READING = (Risk.NONE, Risk.HARMLESS_COMMAND, Risk.READING_COMMAND)
 class Assessment(Struct, frozen=True):
     """What a command needs, why it is destructive if it is, and what it touches and checks."""
 
-    needs: tuple[Need, ...]
+    permissions: tuple[Permission, ...]
     warning: str
     footprint: Footprint
     checks: tuple[Check, ...]
@@ -41,41 +41,43 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
     """Judge `command`, to be run `outside` the sandbox or not."""
     workspace = sandbox.workspace
     problem = await sandbox.problem()  # not in a `gather`, which when cancelled leaves before the probe is cleaned up
-    judgement = await asyncio.to_thread(_judge, command, sandbox)
-    needs, warnings = judgement.needs, judgement.warnings
+    analysis = await asyncio.to_thread(_judge, command, sandbox)
+    permissions, warnings = analysis.permissions, analysis.warnings
     lost = set()
-    saved = await restorable([path for _, path in judgement.losses]) if judgement.losses else []
-    for (index, path), is_saved in zip(judgement.losses, saved, strict=True):
+    saved = await restorable([path for _, path in analysis.losses]) if analysis.losses else []
+    for (index, path), is_saved in zip(analysis.losses, saved, strict=True):
         if index not in lost and not is_saved:
             lost.add(index)
             reason = f"destroys {workspace.label(path)}, which undo cannot bring back"
-            needs[index] = replace(needs[index], risk=Risk.OUTSIDE, reason=reason)
+            permissions[index] = replace(permissions[index], risk=Risk.OUTSIDE, reason=reason)
             warnings.append(reason)
-    if judgement.git_reads:
-        await _guard_history(needs, judgement.git_reads, sandbox)
-    if outside and not problem and all(need.risk in _READING for need in needs):
-        needs = [replace(need, exact=True) for need in needs]
+    if analysis.git_reads:
+        await _guard_history(permissions, analysis.git_reads, sandbox)
+    if outside and not problem and all(permission.risk in _READING for permission in permissions):
+        permissions = [replace(permission, exact=True) for permission in permissions]
     if problem or outside:
-        needs = _unconfined(needs, "has no sandbox to run in" if problem else "runs outside the sandbox", not problem)
-    if judgement.searches:
-        await _guard_searches(needs, judgement.searches, sandbox)
+        permissions = _unconfined(
+            permissions, "has no sandbox to run in" if problem else "runs outside the sandbox", not problem
+        )
+    if analysis.searches:
+        await _guard_searches(permissions, analysis.searches, sandbox)
     return Assessment(
-        needs=tuple(needs),
+        permissions=tuple(permissions),
         warning="; ".join(dict.fromkeys(warnings)),
-        footprint=judgement.tracker.footprint,
-        checks=tuple(judgement.tracker.checks),
+        footprint=analysis.tracker.footprint,
+        checks=tuple(analysis.tracker.checks),
     )
 
 
-def _judge(command: str, sandbox: Sandbox) -> "Judgement":
-    from tui_agent.shell.analysis.judge import Judgement
+def _judge(command: str, sandbox: Sandbox) -> "LineAnalysis":
+    from tui_agent.shell.analysis.judge import LineAnalysis
 
     settings, resolve = sandbox.settings, sandbox.workspace.resolve
     write = [*map(resolve, settings.write)]
-    return Judgement(command, sandbox.workspace, {"read": [*map(resolve, settings.read), *write], "write": write})
+    return LineAnalysis(command, sandbox.workspace, {"read": [*map(resolve, settings.read), *write], "write": write})
 
 
-async def _guard_searches(needs: list[Need], searches: list[tuple[int, str]], sandbox: Sandbox) -> None:
+async def _guard_searches(permissions: list[Permission], searches: list[tuple[int, str]], sandbox: Sandbox) -> None:
     """Keep wildcard rules from covering a search that, outside the sandbox, could print a hidden file."""
     root = str(sandbox.workspace.root)
     try:
@@ -86,13 +88,13 @@ async def _guard_searches(needs: list[Need], searches: list[tuple[int, str]], sa
         beyond = not within(top, [root]) and os.path.isdir(top)
         if hidden is None or beyond or any(within(path, [top]) for path in hidden):
             reason = "could print a secret or denied file outside the sandbox"
-            needs[index] = replace(needs[index], exact=True, reason=reason)
+            permissions[index] = replace(permissions[index], exact=True, reason=reason)
 
 
-async def _guard_history(needs: list[Need], git_reads: list[tuple[int, bool]], sandbox: Sandbox) -> None:
+async def _guard_history(permissions: list[Permission], git_reads: list[tuple[int, bool]], sandbox: Sandbox) -> None:
     """Make git ask where it could print a secret, or where the sandbox will keep the repository from it."""
     above = sandbox.repository_is_above()
-    may_write = any(need.risk is Risk.COMMAND for need in needs)
+    may_write = any(permission.risk is Risk.COMMAND for permission in permissions)
     exposed = [(index, prints) for index, prints in git_reads if above or prints or may_write]
     try:
         private = bool(exposed) and await sandbox.history_is_private()
@@ -101,17 +103,21 @@ async def _guard_history(needs: list[Need], git_reads: list[tuple[int, bool]], s
     if not (above or private):
         return
     for index, prints in exposed:
-        need = needs[index]
-        risk = Risk.OUTSIDE if need.risk in (Risk.COMMAND, Risk.OUTSIDE) else Risk.OUTSIDE_READ
+        permission = permissions[index]
+        risk = Risk.OUTSIDE if permission.risk in (Risk.COMMAND, Risk.OUTSIDE) else Risk.OUTSIDE_READ
         reason = "reads a history that may hold a secret file" if private else "reads a repository beyond the workspace"
-        needs[index] = replace(need, risk=risk, reason=reason, exact=need.exact or (private and prints))
+        permissions[index] = replace(
+            permission, risk=risk, reason=reason, exact=permission.exact or (private and prints)
+        )
 
 
-def _unconfined(needs: list[Need], why: str, spare_filters: bool) -> list[Need]:
+def _unconfined(permissions: list[Permission], why: str, spare_filters: bool) -> list[Permission]:
     """The same needs with no sandbox behind them. Beside a part that asks anyway, `| tail` may stay harmless."""
-    spare_filters &= any(need.risk not in (Risk.NONE, Risk.HARMLESS_COMMAND) for need in needs)
+    spare_filters &= any(permission.risk not in (Risk.NONE, Risk.HARMLESS_COMMAND) for permission in permissions)
     kept = (Risk.HARMLESS_COMMAND,) if spare_filters else ()
     return [
-        replace(need, risk=_UNCONFINED[need.risk], reason=why) if need.risk in _UNCONFINED.keys() - kept else need
-        for need in needs
+        replace(permission, risk=_UNCONFINED[permission.risk], reason=why)
+        if permission.risk in _UNCONFINED.keys() - kept
+        else permission
+        for permission in permissions
     ]

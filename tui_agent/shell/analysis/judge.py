@@ -10,12 +10,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tui_agent.core.action import Need, Risk
+from tui_agent.core.action import Permission, Risk
 from tui_agent.core.policy.rules import literal
 from tui_agent.shell.analysis import programs, wrappers
 from tui_agent.shell.analysis.footprint import Tracker
 from tui_agent.shell.analysis.git_commands import git_effect
-from tui_agent.shell.analysis.parse import Part, Word, parse
+from tui_agent.shell.analysis.parse import LinePart, Word, parse
 from tui_agent.shell.analysis.places import DEVICES, UNKNOWN, Granted, Places
 from tui_agent.shell.analysis.programs import Effect
 from tui_agent.shell.analysis.spelling import aliases, loose_aliases, narrowest_pattern
@@ -26,11 +26,11 @@ _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
 _NOTHING = Word("true", "true")
 
 
-class Judgement:
+class LineAnalysis:
     """The needs of one command line. `losses` and `git_reads` point at those that further facts may raise."""
 
     def __init__(self, line: str, workspace: Workspace, granted: Granted) -> None:
-        self.needs: list[Need] = []
+        self.permissions: list[Permission] = []
         self.warnings: list[str] = []
         self.losses: list[tuple[int, Path]] = []
         """The index of a need, and an existing path whose content that part destroys."""
@@ -45,31 +45,37 @@ class Judgement:
         )
         for part in parse(line):
             self._part(part, 0)
-        if all(need.risk is Risk.NONE for need in self.needs):  # even a comment is not run unconfined for free
-            self.needs.append(Need(Risk.READING_COMMAND, line, "runs a command", opaque=True, span=(0, len(line))))
+        if all(
+            permission.risk is Risk.NONE for permission in self.permissions
+        ):  # even a comment is not run unconfined for free
+            self.permissions.append(
+                Permission(Risk.READING_COMMAND, line, "runs a command", opaque=True, span=(0, len(line)))
+            )
 
-    def _part(self, part: Part, depth: int) -> None:
-        need = Need(Risk.COMMAND, part.text, opaque=True, span=part.span)
+    def _part(self, part: LinePart, depth: int) -> None:
+        permission = Permission(Risk.COMMAND, part.text, opaque=True, span=part.span)
         match part.kind:
             case "command":
                 self._command(part, depth)
             case "substitution":
-                self.needs.append(replace(need, reason="runs a substitution"))
+                self.permissions.append(replace(permission, reason="runs a substitution"))
             case "script":
-                self.needs.append(replace(need, reason="uses shell scripting"))
+                self.permissions.append(replace(permission, reason="uses shell scripting"))
                 self.tracker.add_unknown()
             case "unparsed":
                 self._unparsed(part)
             case _:
-                self._redirect(part, need)
+                self._redirect(part, permission)
 
-    def _unparsed(self, part: Part) -> None:
+    def _unparsed(self, part: LinePart) -> None:
         reason, spellings = "could not be parsed", loose_aliases(part.text)
-        need = Need(Risk.OUTSIDE, part.text, reason, opaque=True, unparsed=True, aliases=spellings, span=part.span)
-        self.needs.append(need)
+        permission = Permission(
+            Risk.OUTSIDE, part.text, reason, opaque=True, unparsed=True, aliases=spellings, span=part.span
+        )
+        self.permissions.append(permission)
         self.tracker.add_unknown()
 
-    def _redirect(self, part: Part, need: Need) -> None:
+    def _redirect(self, part: LinePart, permission: Permission) -> None:
         (word,) = part.words
         paths = [match.value for match in self._places.expand(word)]
         if all(map(DEVICES.fullmatch, paths)):
@@ -78,12 +84,12 @@ class Judgement:
             self.tracker.add_unknown()
         if part.kind != "read":
             effect = Effect(writes=paths) if part.kind == "append" else Effect(destroys=paths)
-            self._add(replace(need, reason="writes a file through a redirect"), effect)
+            self._add(replace(permission, reason="writes a file through a redirect"), effect)
         else:
             risk = Risk.COMMAND if word.dynamic else Risk.NONE
-            self._add(replace(need, risk=risk, reason="reads through a redirect"), Effect(reads=paths))
+            self._add(replace(permission, risk=risk, reason="reads through a redirect"), Effect(reads=paths))
 
-    def _command(self, part: Part, depth: int) -> None:
+    def _command(self, part: LinePart, depth: int) -> None:
         wrapping = wrappers.unwrap([word.value for word in part.words])
         program, *args = part.words[wrapping.start :] or [_NOTHING]
         if program.dynamic or program.pattern or wrapping.obscure or depth > _DEPTH:
@@ -97,7 +103,7 @@ class Judgement:
         fixed = not any(word.dynamic for word in argv) and os.path.dirname(program.value) in _SYSTEM_FOLDERS
         self.tracker.add_program([word.value for word in argv], effect, fixed)
         inner = wrappers.inner_parts(name, args, part)
-        need = Need(
+        permission = Permission(
             effect.risk,
             part.text,
             effect.reason,
@@ -107,16 +113,16 @@ class Judgement:
             span=part.span,
         )
         if name == "git" and effect.risk is not Risk.OUTSIDE:
-            self.git_reads.append((len(self.needs), effect.prints_history))
-        pattern = narrowest_pattern(need, part.words, wrapping.start, effect, self._places.folders[0])
-        self._add(replace(need, pattern=pattern), effect)
+            self.git_reads.append((len(self.permissions), effect.prints_history))
+        pattern = narrowest_pattern(permission, part.words, wrapping.start, effect, self._places.folders[0])
+        self._add(replace(permission, pattern=pattern), effect)
         for nested in inner:
             self._part(replace(nested, span=part.span), depth + 1)
         surely = self._starts_with_cd and part.span[0] == 0
         if name in ("cd", "pushd") and not self._places.enter(effect.reads[0], surely):
             self._unparsed(part)
 
-    def _effect(self, argv: Sequence[Word], wrapping: wrappers.Wrapping, part: Part) -> Effect:
+    def _effect(self, argv: Sequence[Word], wrapping: wrappers.Wrapping, part: LinePart) -> Effect:
         """What a program does, allowing for what wraps it and for words that cannot be seen."""
         program, *args = (word.value for word in argv)
         folder, name = os.path.split(program)
@@ -133,14 +139,16 @@ class Judgement:
             effect = effect.at_least(Effect(Risk.OUTSIDE, "destroys files that cannot be listed first"))
         return effect.at_least(wrapping.effect)
 
-    def _add(self, need: Need, effect: Effect) -> None:
+    def _add(self, permission: Permission, effect: Effect) -> None:
         self.losses += [
-            (len(self.needs), Path(os.path.realpath(path))) for path in self._places.existing(effect.destroys)
+            (len(self.permissions), Path(os.path.realpath(path))) for path in self._places.existing(effect.destroys)
         ]
-        self.searches += [(len(self.needs), os.path.realpath(path)) for path in self._places.existing(effect.searches)]
+        self.searches += [
+            (len(self.permissions), os.path.realpath(path)) for path in self._places.existing(effect.searches)
+        ]
         self.tracker.add_paths(effect)
         self.warnings += filter(None, [effect.warning])
-        self.needs += [need, *self._places.needs(need, effect)]
+        self.permissions += [permission, *self._places.permissions(permission, effect)]
 
 
 def _must_name(words: Sequence[Word], wrapping: wrappers.Wrapping, flag: str) -> str:

@@ -16,7 +16,7 @@ import tree_sitter_bash
 from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
-Span = tuple[int, int]
+TextRange = tuple[int, int]
 
 _BASH = Language(tree_sitter_bash.language())
 _GLUE = """program list pipeline subshell negated_command redirected_statement compound_statement comment
@@ -55,11 +55,11 @@ class Word(Struct, frozen=True):
     """Its value is known only when it runs."""
 
 
-class Part(Struct, frozen=True):
+class LinePart(Struct, frozen=True):
     """A simple command, a redirect from or to its one word, or something that only bash can evaluate."""
 
     kind: Literal["command", "read", "write", "append", "substitution", "script", "unparsed"]
-    span: Span
+    span: TextRange
     text: str
     words: tuple[Word, ...] = ()
 
@@ -68,14 +68,14 @@ class _Unparsed(Exception):
     pass
 
 
-def parse(line: str) -> list[Part]:
+def parse(line: str) -> list[LinePart]:
     """Every part of `line`, in order, those inside substitutions included."""
     source = line.encode(errors="replace")
     eased = _MERGE_AFTER_HEREDOC.sub(rb"\1     ", _LONE_DASH.sub(b"_", source))
     root = Parser(_BASH).parse(eased).root_node
     parts = []
     if root.has_error or _MISREAD.search(line) or _has_odd_gap(root, eased):
-        parts.append(Part("unparsed", (0, len(line)), line))
+        parts.append(LinePart("unparsed", (0, len(line)), line))
     stack, budget = [(root, True)], _NESTING * len(source) + 1_000
     while stack:
         node, is_statement = stack.pop()
@@ -83,13 +83,13 @@ def parse(line: str) -> list[Part]:
             parts += _parts(node, source)
             budget -= 0 if node.type in _GLUE else node.end_byte - node.start_byte
         if budget < 0:
-            return [Part("unparsed", (0, len(line)), line)]
+            return [LinePart("unparsed", (0, len(line)), line)]
         holds_statements = node.type in (*_GLUE, *_SUBSTITUTIONS)
         stack += [(child, holds_statements) for child in reversed(node.named_children)]
     return parts
 
 
-def _parts(node: Node, source: bytes) -> Iterator[Part]:
+def _parts(node: Node, source: bytes) -> Iterator[LinePart]:
     if node.type in _GLUE and not source.startswith(b"((", node.start_byte):
         return
     text = source[node.start_byte : node.end_byte].decode(errors="replace")
@@ -100,18 +100,18 @@ def _parts(node: Node, source: bytes) -> Iterator[Part]:
             words = _words(node.children, source)
             if _RESERVED.fullmatch(next((word.value for word in words if word.value not in ("time", "-p", "--")), "")):
                 raise _Unparsed  # the grammar takes `time { rm x; }` for programs called `{` and `}`
-            yield Part("command", span, " ".join(word.text for word in words), words)
+            yield LinePart("command", span, " ".join(word.text for word in words), words)
         elif node.type == "file_redirect":
             yield from _redirect(node, source, span, text)
         elif node.child_by_field_name("argument") or ("`" in text and "\\" in text and node.type in _SUBSTITUTIONS):
             raise _Unparsed  # arguments after a here-document, or backticks within backticks
         else:
-            yield Part("substitution" if node.type in _SUBSTITUTIONS else "script", span, text)
+            yield LinePart("substitution" if node.type in _SUBSTITUTIONS else "script", span, text)
     except _Unparsed:
-        yield Part("unparsed", span, text)
+        yield LinePart("unparsed", span, text)
 
 
-def _redirect(node: Node, source: bytes, span: Span, text: str) -> Iterator[Part]:
+def _redirect(node: Node, source: bytes, span: TextRange, text: str) -> Iterator[LinePart]:
     operator = next((child.type for child in node.children if not child.is_named), "")
     words = _words(node.children_by_field_name("destination"), source)
     if len(words) != (0 if operator.endswith("-") else 1):
@@ -119,7 +119,7 @@ def _redirect(node: Node, source: bytes, span: Span, text: str) -> Iterator[Part
     if operator.endswith("&") and not re.fullmatch(r"\d*[<>]& *(-|[\w./][\w./-]*)", text):
         raise _Unparsed  # bash expands this word twice, so quotes do not protect it
     if words and not (operator.endswith("&") and re.fullmatch(r"[0-9]+|-", words[0].text)):
-        yield Part("read" if "<" in operator else "append" if ">>" in operator else "write", span, text, words)
+        yield LinePart("read" if "<" in operator else "append" if ">>" in operator else "write", span, text, words)
 
 
 def _words(nodes: list[Node], source: bytes) -> tuple[Word, ...]:

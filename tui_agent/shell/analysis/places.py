@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tui_agent.core.action import Access, Need, Risk
+from tui_agent.core.action import Access, Permission, Risk
 from tui_agent.core.policy.rules import literal
 from tui_agent.shell.analysis.parse import Word
 from tui_agent.shell.analysis.programs import Effect
@@ -50,7 +50,7 @@ class Places:
         matches = [Word(path, path) for path in sorted(islice(found, _MATCHES))]
         return (matches or [word]) + [UNKNOWN] * (len(matches) == _MATCHES)
 
-    def needs(self, part: Need, effect: Effect) -> Iterator[Need]:
+    def permissions(self, part: Permission, effect: Effect) -> Iterator[Permission]:
         """A need for each of the part's paths that asks, or that a deny rule forbids."""
         for place in self.spread(effect.reads) + self.existing(effect.may_read):
             yield from self._need(part, place, "read")
@@ -68,17 +68,19 @@ class Places:
         places = dict.fromkeys(os.path.join(cwd, path) for path in paths for cwd in self.folders)
         return [place for place in places if len(place) < _LONGEST and not DEVICES.fullmatch(place)]
 
-    def _need(self, part: Need, place: str, access: Access, merely_named: bool = False) -> Iterator[Need]:
+    def _need(self, part: Permission, place: str, access: Access, merely_named: bool = False) -> Iterator[Permission]:
         workspace = self._workspace
-        need = workspace.need(place, access)
-        real = need.paths[0]
-        only_outside = not workspace.contains(real) and not any(map(workspace.is_secret, need.paths))
+        permission = workspace.permission(place, access)
+        real = permission.paths[0]
+        only_outside = not workspace.contains(real) and not any(map(workspace.is_secret, permission.paths))
         excused = only_outside and (merely_named or any(map(real.is_relative_to, self._granted[access])))
-        if need.risk in (Risk.PRIVATE_READ, Risk.GUARDED_EDIT) and not excused:
+        if permission.risk in (Risk.PRIVATE_READ, Risk.GUARDED_EDIT) and not excused:
             risk, exact = Risk.OUTSIDE if access == "write" else Risk.PRIVATE_READ, literal(part.subject)
             if only_outside and real.parent == _TEMP and not os.path.lexists(real):
                 risk = Risk.COMMAND  # a scratch file, which the sandbox's own /tmp can hold
-            reason, pattern = f"{need.reason} ({need.subject})", None if part.opaque else exact
-            yield replace(part, risk=risk, reason=reason, pattern=pattern, named=exact, access=access, paths=need.paths)
-        elif any(workspace.rules.denying_path(path, access) for path in need.paths):
-            yield Need(Risk.NONE, part.subject, access=access, paths=need.paths, span=part.span)
+            reason, pattern = f"{permission.reason} ({permission.subject})", None if part.opaque else exact
+            yield replace(
+                part, risk=risk, reason=reason, pattern=pattern, named=exact, access=access, paths=permission.paths
+            )
+        elif any(workspace.rules.denying_path(path, access) for path in permission.paths):
+            yield Permission(Risk.NONE, part.subject, access=access, paths=permission.paths, span=part.span)

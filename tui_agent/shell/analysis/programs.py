@@ -39,7 +39,7 @@ class Effect(Struct, frozen=True):
         return replace(self, risk=other.risk, reason=other.reason, warning=self.warning or other.warning)
 
 
-class _Reader(Struct, frozen=True):
+class _ReadingProgram(Struct, frozen=True):
     """A program that only reads, unless an argument matches `unless`.
 
     `filters` matches the options with which it reads nothing but its operands, and `valued` those whose value is no
@@ -55,24 +55,28 @@ class _Reader(Struct, frozen=True):
 _ANY = ".*"
 _GREP = r"-[ABCme]|--(include|exclude|exclude-dir|regexp)"
 _READERS = {
-    **dict.fromkeys(("cat", "tac", "nl", "rev", "paste", "comm", "fold", "column"), _Reader(filters=_ANY)),
-    **dict.fromkeys(("head", "tail"), _Reader(filters=_ANY, valued="-[nc]")),
-    **dict.fromkeys(("grep", "egrep", "fgrep"), _Reader("(?!)", r"-[ABCEFGHPabcehilmnoqsvwx\d]+", _GREP, True)),
-    **dict.fromkeys(("du", "stat", "diff", "cmp", "od", "hexdump", "strings", "realpath", "readlink"), _Reader()),
-    **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "shasum", "cksum"), _Reader()),
-    "test": _Reader("-v"),  # it runs any substitution in a subscript, quoted or not
-    "ls": _Reader(filters="-[1AFSadhlrt]+"),
-    "wc": _Reader(filters="-[Lclmw]+"),
-    "cut": _Reader(filters=_ANY, valued="-[bcdf]"),
-    "uniq": _Reader(filters=_ANY, valued="-[fsw]"),
-    "sort": _Reader(r"-\w*[oT].*|--(o|co|te).*", r"-[Vbfghnru]*([kt].*)?", "-[kt]"),
-    "file": _Reader(r"-\w*C.*|--co.*"),
-    "tree": _Reader(r"-\w*[oR].*", valued="-[ILP]"),
-    "rg": _Reader(r"--(pre|hostname-bin)(=.*)?", valued=_GREP + "|-[gtT]|--glob", script=True),
-    "jq": _Reader(script=True),
-    "sed": _Reader(r"-[a-zA-Z]*[fiI].*|--[fi].*|-\w*e.+|--e.*", script=True),
-    "awk": _Reader(r"-[^Fv].*|.*(system|getline|ENVIRON|@).*|(?>.*?print).*[>|].*", valued="-[Fv]", script=True),
-    "find": _Reader(r"-(delete|exec|execdir|ok|okdir|fprint0?|fprintf|fls)"),
+    **dict.fromkeys(("cat", "tac", "nl", "rev", "paste", "comm", "fold", "column"), _ReadingProgram(filters=_ANY)),
+    **dict.fromkeys(("head", "tail"), _ReadingProgram(filters=_ANY, valued="-[nc]")),
+    **dict.fromkeys(("grep", "egrep", "fgrep"), _ReadingProgram("(?!)", r"-[ABCEFGHPabcehilmnoqsvwx\d]+", _GREP, True)),
+    **dict.fromkeys(
+        ("du", "stat", "diff", "cmp", "od", "hexdump", "strings", "realpath", "readlink"), _ReadingProgram()
+    ),
+    **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "shasum", "cksum"), _ReadingProgram()),
+    "test": _ReadingProgram("-v"),  # it runs any substitution in a subscript, quoted or not
+    "ls": _ReadingProgram(filters="-[1AFSadhlrt]+"),
+    "wc": _ReadingProgram(filters="-[Lclmw]+"),
+    "cut": _ReadingProgram(filters=_ANY, valued="-[bcdf]"),
+    "uniq": _ReadingProgram(filters=_ANY, valued="-[fsw]"),
+    "sort": _ReadingProgram(r"-\w*[oT].*|--(o|co|te).*", r"-[Vbfghnru]*([kt].*)?", "-[kt]"),
+    "file": _ReadingProgram(r"-\w*C.*|--co.*"),
+    "tree": _ReadingProgram(r"-\w*[oR].*", valued="-[ILP]"),
+    "rg": _ReadingProgram(r"--(pre|hostname-bin)(=.*)?", valued=_GREP + "|-[gtT]|--glob", script=True),
+    "jq": _ReadingProgram(script=True),
+    "sed": _ReadingProgram(r"-[a-zA-Z]*[fiI].*|--[fi].*|-\w*e.+|--e.*", script=True),
+    "awk": _ReadingProgram(
+        r"-[^Fv].*|.*(system|getline|ENVIRON|@).*|(?>.*?print).*[>|].*", valued="-[Fv]", script=True
+    ),
+    "find": _ReadingProgram(r"-(delete|exec|execdir|ok|okdir|fprint0?|fprintf|fls)"),
 }
 _FOLLOWS_LINKS = {
     **dict.fromkeys(("grep", "egrep", "fgrep"), r"-\w*[RS].*|--der.*"),

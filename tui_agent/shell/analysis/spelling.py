@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from tui_agent.core.action import Need, Risk
+from tui_agent.core.action import Permission, Risk
 from tui_agent.core.policy.rules import literal
 from tui_agent.shell.analysis import programs
 from tui_agent.shell.analysis.git_commands import subcommand_at
@@ -37,13 +37,19 @@ def loose_aliases(text: str) -> tuple[str, ...]:
     return tuple(alias for piece in pieces for alias in aliases(piece.split(), 1))
 
 
-def narrowest_pattern(need: Need, words: Sequence[Word], start: int, effect: Effect, cwd: str) -> str | None:
+def narrowest_pattern(
+    permission: Permission, words: Sequence[Word], start: int, effect: Effect, cwd: str
+) -> str | None:
     """The program, its subcommands and `*`; or only this very command, where a wildcard would allow too much."""
-    if need.opaque:
+    if permission.opaque:
         return None
     risky = effect.warning or effect.flag or effect.destroys or start == len(words)
     length = 0 if risky else _stem(words[start:], effect, cwd)
-    return literal(" ".join(word.text for word in words[: start + length])) + " *" if length else literal(need.subject)
+    return (
+        literal(" ".join(word.text for word in words[: start + length])) + " *"
+        if length
+        else literal(permission.subject)
+    )
 
 
 def _stem(words: Sequence[Word], effect: Effect, cwd: str) -> int:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.core.action import Risk
-from tui_agent.shell.analysis.parse import Part, Word, parse
+from tui_agent.shell.analysis.parse import LinePart, Word, parse
 from tui_agent.shell.analysis.places import UNKNOWN
 from tui_agent.shell.analysis.programs import SHELLS, Effect, effect, first, operands
 
@@ -73,7 +73,7 @@ def _wrapper_end(argv: Sequence[str], start: int) -> int:
     return min(index + (name == "timeout"), len(argv))
 
 
-def inner_parts(name: str, args: Sequence[Word], part: Part) -> list[Part]:
+def inner_parts(name: str, args: Sequence[Word], part: LinePart) -> list[LinePart]:
     """The commands that the program `name` is given to run."""
     values = [word.value for word in args]
     unparsed = [replace(part, kind="unparsed")]
@@ -87,7 +87,7 @@ def inner_parts(name: str, args: Sequence[Word], part: Part) -> list[Part]:
     return unparsed * reads_stdin
 
 
-def _executed(words: Sequence[Word], part: Part) -> Part:
+def _executed(words: Sequence[Word], part: LinePart) -> LinePart:
     end = next((index for index, word in enumerate(words) if word.value in (";", "+")), len(words))
     argv = tuple(
         replace(word, value=UNKNOWN.value, dynamic=True) if "{}" in word.value else word for word in words[:end]

@@ -25,7 +25,7 @@ def repository_folders(dot_git: str) -> list[str]:
     return [os.path.realpath(own), os.path.realpath(shared)] if is_one else []
 
 
-class History:
+class GitHistory:
     """Checks every path that the repositories ever held, again whenever they gain objects.
 
     `read` runs a bash script with arguments, and gives its output, or None if it failed or took too long.

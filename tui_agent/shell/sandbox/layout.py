@@ -12,7 +12,7 @@ from tui_agent.config.settings import SandboxSettings
 from tui_agent.core.credentials import redact_credentials
 from tui_agent.core.errors import ToolError
 from tui_agent.shell.sandbox.git_secrets import repository_folders
-from tui_agent.shell.sandbox.survey import Findings, HardLink, Survey, shared_places
+from tui_agent.shell.sandbox.survey import Findings, HardLink, WorkspaceSurvey, shared_places
 from tui_agent.store.folders import folder, private, workspace_key
 from tui_agent.workspace.files import digest, write_bytes
 from tui_agent.workspace.git import read_git_file
@@ -56,7 +56,7 @@ class Layout:
 
     def __init__(self, workspace: Workspace, settings: SandboxSettings) -> None:
         self._workspace, self._settings = workspace, settings
-        self._survey = Survey(workspace)
+        self._survey = WorkspaceSurvey(workspace)
         self._linked: list[HardLink] = []
         self._shared: list[str] = []
         self.root = str(workspace.root)

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from tui_agent.config.settings import SandboxSettings
 from tui_agent.core.errors import ToolError
-from tui_agent.core.shield import see_through
+from tui_agent.core.shield import uncancellable
 from tui_agent.core.text import one_line
 from tui_agent.shell.sandbox import arrivals, bubblewrap, seatbelt
-from tui_agent.shell.sandbox.git_secrets import History
+from tui_agent.shell.sandbox.git_secrets import GitHistory
 from tui_agent.shell.sandbox.layout import Layout, Mounts, within
 from tui_agent.shell.sandbox.survey import Findings
 from tui_agent.store.folders import private
@@ -31,7 +31,7 @@ _CHECK_SECONDS = 3
 PROBE_SECONDS = 10
 
 
-class Command(Struct, frozen=True):
+class Invocation(Struct, frozen=True):
     """A program to run in the sandbox. It inherits `descriptors`, and `extend_env` adds to what is left of `env`."""
 
     argv: Sequence[str]
@@ -56,7 +56,7 @@ class Sandbox:
     def __init__(self, workspace: Workspace, settings: SandboxSettings) -> None:
         self.workspace, self.settings = workspace, settings
         self._layout = Layout(workspace, settings)
-        self._history = History(workspace, self._read)
+        self._history = GitHistory(workspace, self._read)
         self._program = ""
         self.works: bool | None = None
         """Whether the sandbox held when it was last tried."""
@@ -104,7 +104,7 @@ class Sandbox:
         return (await asyncio.to_thread(self._layout.survey)).hidden
 
     async def run(
-        self, command: Command, writable: bool, on_unexplained: Callable[[list[Path]], None] = lambda paths: None
+        self, command: Invocation, writable: bool, on_unexplained: Callable[[list[Path]], None] = lambda paths: None
     ) -> Confined:
         """Run `command` in the workspace. Only a command that was judged read-only gets to see a private history.
 
@@ -115,13 +115,13 @@ class Sandbox:
             return await self._start(command, mounts)
         finally:
             if writable:
-                await see_through(asyncio.to_thread(arrivals.unexplained, self._layout, found), on_unexplained)
+                await uncancellable(asyncio.to_thread(arrivals.unexplained, self._layout, found), on_unexplained)
 
     async def set_aside(self, paths: list[Path]) -> Path:
         """Move paths out of the workspace, and return the folder that now holds them."""
         return await asyncio.to_thread(arrivals.set_aside, paths, self._layout.store / "removed")
 
-    async def rehearse(self, command: Command) -> Confined:
+    async def rehearse(self, command: Invocation) -> Confined:
         """Run `command` over a throwaway layer, and give the diff that it would make."""
         from tui_agent.shell.sandbox.layer import layer_diff
 
@@ -140,7 +140,7 @@ class Sandbox:
         private(Path(self._layout.cache))
         return found, await asyncio.to_thread(self._layout.mounts, found, writable, stores)
 
-    async def _start(self, command: Command, mounts: Mounts, layer: Path | None = None) -> Confined:
+    async def _start(self, command: Invocation, mounts: Mounts, layer: Path | None = None) -> Confined:
         layout, network, marks = self._layout, self.settings.network, []
 
         def on_error(chunk: bytes) -> None:
@@ -201,7 +201,7 @@ class Sandbox:
         env["PATH"] = os.pathsep.join(self.workspace.program_folders())
         if self.works and not self.repository_is_above():
             mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=False))
-            ended = (await self._start(Command(argv, env, _CHECK_SECONDS, chunks.append), mounts)).exit
+            ended = (await self._start(Invocation(argv, env, _CHECK_SECONDS, chunks.append), mounts)).exit
         else:
             ended = await run_process(argv, cwd="/", env=env, timeout=_CHECK_SECONDS, on_output=chunks.append)
         return b"".join(chunks) if ended.code == 0 else None
@@ -211,7 +211,7 @@ class Sandbox:
         mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=bool(layer)))
         chunks: list[bytes] = []
         argv = ["bash", "-c", script, "bash", *args]
-        ended = await self._start(Command(argv, unattended(os.environ), PROBE_SECONDS, chunks.append), mounts, layer)
+        ended = await self._start(Invocation(argv, unattended(os.environ), PROBE_SECONDS, chunks.append), mounts, layer)
         if ended.exit.timed_out:
             raise ToolError(f"Its test command took over {PROBE_SECONDS} seconds; the machine may be busy.")
         return ended.exit, b"".join(chunks)

@@ -40,18 +40,18 @@ class HardLink(Struct, frozen=True, gc=False):
     names: int
 
 
-class _Listing(Findings):
+class _FolderFindings(Findings):
     changed: int = 0
     size: int = 0
     folders: list[str] = []
 
 
-class Survey:
+class WorkspaceSurvey:
     """Walks folders again for each command, but lists only those that changed."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _FolderFindings] = {}
         self._denies_git = any(".git/" in rule.pattern for rule in workspace.rules.deny)
 
     def take(self, tops: Iterable[str]) -> Findings:
@@ -72,21 +72,21 @@ class Survey:
         self._listings = listings
         return found
 
-    def _listing(self, folder: str) -> _Listing:
+    def _listing(self, folder: str) -> _FolderFindings:
         try:
             changed = os.stat(folder).st_ctime_ns  # unlike mtime, tar and rsync cannot set it back
             known = self._listings.get(folder)
             return known if known and known.changed == changed else self._list(folder, changed)
         except (FileNotFoundError, NotADirectoryError):
-            return _Listing()
+            return _FolderFindings()
         except OSError:  # a command could make it readable
             protected = (f"{folder}/{name}" for name in PROTECTED)
-            return _Listing([folder], dict.fromkeys(filter(os.path.lexists, protected), Guarded()))
+            return _FolderFindings([folder], dict.fromkeys(filter(os.path.lexists, protected), Guarded()))
 
-    def _list(self, folder: str, changed: int) -> _Listing:
+    def _list(self, folder: str, changed: int) -> _FolderFindings:
         # A second change within one tick of the file system's clock would leave the same time.
         tick = 30_000_000 if changed % 10**9 else 2 * 10**9
-        listing = _Listing(changed=changed if time.time_ns() - changed > tick else 0)
+        listing = _FolderFindings(changed=changed if time.time_ns() - changed > tick else 0)
         workspace = self._workspace
         with os.scandir(folder) as entries:
             for entry in entries:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tui_agent.core.events import Compacted, Prompted
+from tui_agent.core.events import Compaction, UserPrompt
 from tui_agent.core.log.context import calls_of, shown_result
 from tui_agent.core.text import estimate_tokens, one_line, short_number
 from tui_agent.reports.labels import verb
@@ -23,7 +23,7 @@ async def show_context(app: AgentApp, _: str) -> None:
     results = []
     for part in context.parts:
         own = [(estimate_tokens(shown_result(step)), step) for step in calls_of(part.entry)]
-        kind = {Prompted: "your messages", Compacted: "summary"}.get(type(part.entry), "replies and notes")
+        kind = {UserPrompt: "your messages", Compaction: "summary"}.get(type(part.entry), "replies and notes")
         sizes[kind] += part.tokens - sum(tokens for tokens, _ in own)
         for tokens, step in own:
             sizes["stubs" if step.view in ("stub", "dropped") else "tool results"] += tokens

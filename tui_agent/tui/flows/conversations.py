@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Renamed, Result
+from tui_agent.core.events import Result, Title
 from tui_agent.core.log.transcript import ModelStep
 from tui_agent.store.conversations import InUse, listings
 from tui_agent.tui.app import AgentApp
@@ -56,7 +56,7 @@ async def offer_fork(app: AgentApp, error: InUse) -> bool:
 async def rename(app: AgentApp, title: str) -> None:
     log = app.agent.log
     if given := title or await app.dialog(Form("Name this conversation", text=log.transcript.title)):
-        log.append(Renamed(given))
+        log.append(Title(given))
         app.tell(f"Named {given}.")
 
 

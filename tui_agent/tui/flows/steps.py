@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Marked
+from tui_agent.core.events import Mark
 from tui_agent.core.log.context import request_at
 from tui_agent.core.log.transcript import ModelStep, ToolStep
 from tui_agent.core.text import duration
@@ -26,11 +26,11 @@ async def act_on(app: AgentApp, action: str, step: ModelStep | ToolStep) -> None
         case "request":
             await _show_request(app, step)
         case "pin":
-            app.agent.log.append(Marked(step.number, "" if step.mark == "pinned" else "pinned"))
+            app.agent.log.append(Mark(step.number, "" if step.mark == "pinned" else "pinned"))
         case "drop":
             if step.open or (isinstance(step, ModelStep) and any(tool.open for tool in step.tools)):
                 raise AgentError("That step is still running.")
-            app.agent.log.append(Marked(step.number, "" if step.mark == "dropped" else "dropped"))
+            app.agent.log.append(Mark(step.number, "" if step.mark == "dropped" else "dropped"))
 
 
 async def _open(app: AgentApp, step: ModelStep | ToolStep) -> None:
@@ -42,9 +42,9 @@ async def _open(app: AgentApp, step: ModelStep | ToolStep) -> None:
     else:
         title, text = f"{verb(step.call.name)} {step.target}", step.result.text if step.result else step.output
         actions = ["undo"] * bool(step.result and step.result.changes) + ["pin", "drop", "request"]
-        if judged := step.judged:
-            place = ", in the sandbox" if judged.confinement == "workspace" else ""
-            facts.append(("allowed by" if judged.allowed else "denied by", judged.by + place))
+        if approval := step.approval:
+            place = ", in the sandbox" if approval.confinement == "workspace" else ""
+            facts.append(("allowed by" if approval.allowed else "denied by", approval.by + place))
         parts = await _call_parts(app, step, text)
     facts.append(("context", VIEWS[step.standing][1]))
     keys = {app.keymap.label(action): action for action in actions} | {"c": "copy", "escape": "close"}

@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 
 from tui_agent.core import prompts
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Mode, Result, Rewound
+from tui_agent.core.events import Mode, Result, Rewind
 from tui_agent.core.text import one_line
 from tui_agent.models.connect import NoModel
 from tui_agent.store import input_history
@@ -74,7 +74,7 @@ async def send(app: AgentApp, message: str) -> None:
         if "main" not in app.agent.models:
             raise AgentError("No model is set up. Choose one with /model.") from None
         await _follow(app, app.agent.run(message))
-    if any(isinstance(event, Rewound) for event in app.agent.log.events[-2:]) and not app.main.prompt.text:
+    if any(isinstance(event, Rewind) for event in app.agent.log.events[-2:]) and not app.main.prompt.text:
         app.main.prompt.set(message)  # it was too large to send
 
 

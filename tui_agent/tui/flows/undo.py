@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Noted, Prompted, Rewound
+from tui_agent.core.events import ModelNote, Rewind, UserPrompt
 from tui_agent.core.prompts import KEPT_FILES
 from tui_agent.core.text import count, one_line
 from tui_agent.reports.labels import OVERLAPPED, UNEXPLAINED
@@ -35,7 +35,9 @@ async def redo(app: AgentApp, _: str) -> None:
 
 async def rewind(app: AgentApp, _: str) -> None:
     agent = app.agent
-    prompts = [entry for entry in agent.log.transcript.main.entries if isinstance(entry, Prompted) and not entry.steers]
+    prompts = [
+        entry for entry in agent.log.transcript.main.entries if isinstance(entry, UserPrompt) and not entry.steers
+    ]
     if not prompts:
         raise AgentError("There is nothing to rewind yet.")
     items = [(one_line(prompt.text), f"turn {prompt.turn}", prompt) for prompt in reversed(prompts)]
@@ -54,13 +56,13 @@ async def rewind(app: AgentApp, _: str) -> None:
         keys = {"b": "both", "c": "chat only", "f": "files only", "escape": "cancel"}
         restore, key = await _review(app, planned, title, lambda _: keys, before=intro)
     if key in ("b", "c"):
-        agent.log.append(Rewound(prompt.turn))
+        agent.log.append(Rewind(prompt.turn))
         app.main.prompt.shelve()
         app.main.prompt.set(prompt.text)
     if restore and key in ("b", "f"):
         await agent.undo.apply(restore)
     elif restore and key == "c":
-        agent.log.append(Noted("undo", KEPT_FILES))
+        agent.log.append(ModelNote("undo", KEPT_FILES))
 
 
 async def _confirm(app: AgentApp, planned: Callable[[], Restore]) -> None:

@@ -11,7 +11,7 @@ from markdown_it.token import Token
 from tui_agent.core.text import visible
 from tui_agent.reports.tables import keep_cells
 from tui_agent.tui.render.code import chunk_starts, highlighted
-from tui_agent.tui.render.lines import Decoration, Line, Rule, Span, Spans
+from tui_agent.tui.render.lines import Decoration, HorizontalLine, Line, Span, Spans
 from tui_agent.tui.render.table import Table, TableRow
 
 _DEEPEST = 40
@@ -103,7 +103,7 @@ class Blocks:
             case "table":
                 self._table(start)
             case "hr":
-                self._add(Rule((), self._gutter, source=self._source[start]))
+                self._add(HorizontalLine((), self._gutter, source=self._source[start]))
             case tag:
                 style = _HEADINGS.get(tag, "bold") if tag != "p" else "muted" if _QUOTE in self._hang else ""
                 self._prose(style, start, end)

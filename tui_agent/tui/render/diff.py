@@ -9,7 +9,7 @@ from itertools import accumulate, groupby
 from msgspec import Struct
 
 from tui_agent.tui.render.code import exact, highlighted, preload
-from tui_agent.tui.render.lazy_lines import Run, pieces
+from tui_agent.tui.render.lazy_lines import LineRun, pieces
 from tui_agent.tui.render.lines import LONGEST_WRAPPED, Line, Ranges, Spans, restyle
 
 _FILE = re.compile(r"--- (.*)\n\+\+\+ (.*)(?=\n@@ -)")
@@ -35,14 +35,14 @@ class HunkTitle(Line):
     """The line that opens a hunk."""
 
 
-def diff_runs(unified: str, dropped: Collection[int] = (), current: int | None = None) -> Iterator[Run]:
+def diff_runs(unified: str, dropped: Collection[int] = (), current: int | None = None) -> Iterator[LineRun]:
     """Every line of a diff, with an anchor at each hunk. Whatever is not part of a hunk shows as it is."""
     ranges, number = _RANGES.findall(unified), 0
     ends = (max(int(old) + int(olds or 1), int(new) + int(news or 1)) - 1 for old, olds, new, news in ranges)
     digits = len(str(max(ends, default=0)))
     for item in _parse(unified):
         if isinstance(item, str):
-            yield Run.of(Line(((item, "muted"),)))
+            yield LineRun.of(Line(((item, "muted"),)))
             continue
         edge: Spans = () if current is None else (("▌" if number == current else " ", "primary"),)
         title: Spans = ((item.title, "primary bold" if number == current else "bold"),)
@@ -50,10 +50,10 @@ def diff_runs(unified: str, dropped: Collection[int] = (), current: int | None =
             title += ((f"  hunk {number + 1} of {len(ranges)}", "faint"),)
         if number in dropped:
             title += (("  dropped", "warning bold"),)
-        yield Run.of(HunkTitle(exact(title), edge), anchor=True)
+        yield LineRun.of(HunkTitle(exact(title), edge), anchor=True)
         preload(item.path)  # one at a time between keys, or a view of many languages would compile all in one frame
         for piece in _pieces(item):
-            yield Run(piece.body.count("\n") + 1, partial(_hunk_lines, piece, digits, edge, number in dropped))
+            yield LineRun(piece.body.count("\n") + 1, partial(_hunk_lines, piece, digits, edge, number in dropped))
         number += 1
 
 

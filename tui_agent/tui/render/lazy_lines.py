@@ -12,7 +12,7 @@ PIECE = 32_000
 """About as many characters as can be laid out between two keys without delaying the second."""
 
 
-class Run(NamedTuple):
+class LineRun(NamedTuple):
     """`length` lines, and how to make them. An `anchor` is a place to jump to."""
 
     length: int
@@ -20,17 +20,17 @@ class Run(NamedTuple):
     anchor: bool = False
 
     @classmethod
-    def of(cls, *lines: Line, anchor: bool = False) -> "Run":
+    def of(cls, *lines: Line, anchor: bool = False) -> "LineRun":
         return cls(len(lines), lambda: list(lines), anchor)
 
 
 class Lines(Sequence[Line]):
     """The lines of the runs that have been `read` so far."""
 
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Iterable[LineRun]) -> None:
         self.anchors: list[int] = []
         self._unread = iter(runs)
-        self._runs: list[Run] = []
+        self._runs: list[LineRun] = []
         self._starts = [0]
         self._made: dict[int, list[Line]] = {}
 
@@ -59,7 +59,7 @@ class Lines(Sequence[Line]):
         return self._made[run][index - self._starts[run]]
 
 
-def made(runs: Iterable[Run]) -> list[Line]:
+def made(runs: Iterable[LineRun]) -> list[Line]:
     """All the lines at once."""
     return [line for run in runs for line in run.make()]
 

@@ -119,7 +119,7 @@ AWAITED = Decoration()
 """Stands for lines that are still being made."""
 
 
-class Rule(Line):
+class HorizontalLine(Line):
     """A horizontal line across the view."""
 
     def _wrap(self, width: int) -> list[Row]:

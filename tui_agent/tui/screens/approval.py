@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from textual.content import Content
 
-from tui_agent.core.action import Action, Confinement, Job, Rehearsal, Risk
+from tui_agent.core.action import Action, Confinement, Rehearsal, Risk, RunContext
 from tui_agent.core.approval import Approval, Decision
 from tui_agent.core.errors import AgentError
 from tui_agent.core.text import one_line, some
@@ -99,7 +99,7 @@ class ApprovalScreen(Choice[Decision]):
             parts.append(Plain(uncovered, "muted"))
         if action.edit:
             return [*parts, Diff(action.edit.diff, self._dropped, self._hunk if self._hunks > 1 else None)]
-        marks = [need.span for need in approval.asking if need.span and not revised]
+        marks = [permission.span for permission in approval.asking if permission.span and not revised]
         whole = marks == [(0, len(action.preview))]
         parts.append(Code(action.preview or action.target, "bash" * (approval.tool == "shell"), () if whole else marks))
         if self._working:
@@ -182,7 +182,7 @@ class ApprovalScreen(Choice[Decision]):
         self._working = "Rehearsing over a throwaway copy…"
         self._show()
         try:
-            self._rehearsal = await self._action.rehearse(Job(self._approval.step, "workspace"))
+            self._rehearsal = await self._action.rehearse(RunContext(self._approval.step, "workspace"))
         finally:
             self._working = ""
             self._show()
@@ -202,7 +202,7 @@ class ApprovalScreen(Choice[Decision]):
                 return str(error)
 
         keys = {"c": "in this conversation", "f": "in this folder", "e": "edit", "escape": "back"}
-        if agent.policy.mode == "ask" and all(need.risk is Risk.EDIT for need in self._approval.asking):
+        if agent.policy.mode == "ask" and all(permission.risk is Risk.EDIT for permission in self._approval.asking):
             keys = {"w": "all edits (edits mode)"} | keys
         while True:
             parts: list[Part] = [

@@ -17,7 +17,7 @@ from tui_agent.tui.widgets.chat import Chat
 from tui_agent.tui.widgets.checklist import Checklist
 from tui_agent.tui.widgets.prompt import Prompt
 from tui_agent.tui.widgets.rows import Bar, Menu
-from tui_agent.tui.widgets.status import Status
+from tui_agent.tui.widgets.status import StatusLine
 from tui_agent.tui.widgets.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def __init__(self, host: "AgentApp") -> None:
         super().__init__()
         self._host = host
-        self.status, self.chat, self.checklist, self.timeline = Status(host.root), Chat(), Checklist(), Timeline()
+        self.status, self.chat, self.checklist, self.timeline = StatusLine(host.root), Chat(), Checklist(), Timeline()
         self._menu, self._banner, self._hints, self._sign = (
             Menu("completions"),
             Bar("banner"),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from textual.cache import LRUCache
 
-from tui_agent.core.events import Noticed
+from tui_agent.core.events import UserNotice
 from tui_agent.core.log.transcript import Entry, Step, Transcript
 from tui_agent.tui.render.code import preload
 from tui_agent.tui.render.lazy_lines import made
@@ -125,7 +125,7 @@ class Chat(Pager):
     def lines(self, section: int) -> Sequence[Line]:
         entries = self._transcript.main.entries
         if not section:
-            return () if any(shows(e) and not isinstance(e, Noticed) for e in entries) else self._welcome_lines
+            return () if any(shows(e) and not isinstance(e, UserNotice) for e in entries) else self._welcome_lines
         if not shows(entry := entries[section - 1]):
             return ()
         above = next((entries[n] for n in range(section - 2, -1, -1) if shows(entries[n])), None)

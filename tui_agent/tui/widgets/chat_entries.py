@@ -15,7 +15,7 @@ from tui_agent.tui.render.diff import HunkTitle, diff_runs
 from tui_agent.tui.render.lazy_lines import made, pieces
 from tui_agent.tui.render.lines import Decoration, Line, Spans, text_lines
 
-Prose = Callable[[str], list[Line]]
+RenderMarkdown = Callable[[str], list[Line]]
 """Renders an entry's Markdown."""
 
 _INDENT = (("  ", ""),)
@@ -31,13 +31,13 @@ def shows(entry: Entry) -> bool:
     match entry:
         case ModelStep():
             return entry.open or (not entry.request.summarising and bool(entry.text.strip() or entry.reasoning.strip()))
-        case ev.Planned():
+        case ev.PlanUpdate():
             return entry.accepted
-        case ev.Noted():
+        case ev.ModelNote():
             return entry.kind == "nudge"
         case ev.Result():
             return entry.outcome != "done" or bool(receipt_lines(entry))
-    return not isinstance(entry, ev.Briefed)
+    return not isinstance(entry, ev.SystemPrompt)
 
 
 def joined(above: Entry, below: Entry) -> bool:
@@ -49,25 +49,25 @@ def joined(above: Entry, below: Entry) -> bool:
     return ends_in_row and starts_with_row
 
 
-def entry_lines(entry: Entry, expanded: bool, prose: Prose, delegated: list[Entry]) -> list[Line]:
+def entry_lines(entry: Entry, expanded: bool, prose: RenderMarkdown, delegated: list[Entry]) -> list[Line]:
     """The lines of an entry that `shows`. `delegated` are the entries of the thread that it started."""
     match entry:
         case ModelStep():
             return _model(entry, expanded, prose)
         case ToolStep():
             return [_tool_row(entry), *_progress(entry, delegated, expanded), *_tool_details(entry, expanded)]
-        case ev.Prompted():
+        case ev.UserPrompt():
             return _message(entry, expanded)
-        case ev.Noticed():
+        case ev.UserNotice():
             return _notice(entry.text, entry.level)
-        case ev.Noted():
+        case ev.ModelNote():
             return _notice("The model was repeating itself, and was told so.", "warning")
-        case ev.Planned():
+        case ev.PlanUpdate():
             return [*text_lines("Plan accepted", "success bold", (("✓ ", "success"),)), Line(), *prose(entry.text)]
-        case ev.Compacted():
+        case ev.Compaction():
             title = text_lines(f"Steps up to {entry.through} were summarised", "muted", _fold(expanded))
             return title + (text_lines(entry.summary.strip(), "muted", _BAR, _BAR) if expanded else [])
-        case ev.Undone():
+        case ev.UndoResult():
             return _undo(entry)
         case ev.Result():
             return _result(entry)
@@ -86,7 +86,7 @@ def _notice(text: str, level: ev.Level) -> list[Line]:
     return text_lines(text, _LEVELS[level][1], (_LEVELS[level],))
 
 
-def _message(message: ev.Prompted, expanded: bool) -> list[Line]:
+def _message(message: ev.UserPrompt, expanded: bool) -> list[Line]:
     text = start = message.text.replace("\r\n", "\n").strip("\n")
     if not expanded and (text.count("\n") >= _SHORT_MESSAGE or len(text) > 1_500):
         start = "\n".join(text[:600].split("\n")[: _SHORT_MESSAGE // 2])
@@ -103,7 +103,7 @@ def _answer(step: ModelStep) -> str:
     return "" if step.request.summarising or step.text.isspace() else step.text
 
 
-def _model(step: ModelStep, expanded: bool, prose: Prose) -> list[Line]:
+def _model(step: ModelStep, expanded: bool, prose: RenderMarkdown) -> list[Line]:
     answer, reasoning = _answer(step), "" if step.request.summarising else step.reasoning.strip()
     lines = _reasoning(reasoning, step.open and not answer and not step.drafted, expanded) if reasoning else []
     if answer:
@@ -208,7 +208,7 @@ def _diff(unified: str, expanded: bool) -> list[Line]:
     return [*lines, _more(count(hidden, "more line"), _INDENT)] if hidden else lines
 
 
-def _undo(undo: ev.Undone) -> list[Line]:
+def _undo(undo: ev.UndoResult) -> list[Line]:
     steps = f"step {undo.steps[0]}" if len(undo.steps) == 1 else count(len(undo.steps), "step")
     paths = [file.path for file in undo.changes.files]
     files = ", ".join(paths) if 0 < len(paths) <= 5 else count(len(paths), "file")

@@ -8,7 +8,7 @@ from textual.geometry import Size
 
 from tui_agent.tui.render.code import code_lines
 from tui_agent.tui.render.diff import diff_runs
-from tui_agent.tui.render.lazy_lines import Lines, Run, pieces
+from tui_agent.tui.render.lazy_lines import LineRun, Lines, pieces
 from tui_agent.tui.render.lines import Line, Ranges, cells, text_lines
 from tui_agent.tui.widgets.pager import Pager, Place
 
@@ -59,46 +59,46 @@ class Pairs(Struct, frozen=True):
 Part = Heading | Plain | Prose | Code | Diff | Pairs
 
 
-def part_runs(parts: Iterable[Part]) -> Iterator[Run]:
+def part_runs(parts: Iterable[Part]) -> Iterator[LineRun]:
     """The parts with a blank line between them, except under a heading and between plain ones."""
     previous = None
     for part in parts:
         if previous and previous is not Heading and not (previous is Plain and isinstance(part, Plain)):
-            yield Run.of(Line())
+            yield LineRun.of(Line())
         yield from _runs(part)
         previous = type(part)
 
 
-def _runs(part: Part) -> Iterator[Run]:
+def _runs(part: Part) -> Iterator[LineRun]:
     match part:
         case Heading():
-            yield Run.of(*text_lines(part.text, "primary bold"))
+            yield LineRun.of(*text_lines(part.text, "primary bold"))
         case Plain():
             for _, text in pieces(part.text):
-                yield Run(text.count("\n") + 1, partial(text_lines, text, part.style))
+                yield LineRun(text.count("\n") + 1, partial(text_lines, text, part.style))
         case Prose():
             yield from _prose(part.markdown)
         case Code():
             for offset, text in pieces(part.text):
                 marks = [(start - offset, end - offset) for start, end in part.marks]
-                yield Run(text.count("\n") + 1, partial(code_lines, text, part.language, marks))
+                yield LineRun(text.count("\n") + 1, partial(code_lines, text, part.language, marks))
         case Diff():
             yield from diff_runs(part.unified, part.dropped, part.current)
         case Pairs():
             width = max(map(cells, {name for name, _ in part.rows}), default=0) + 2
             for name, value in part.rows:
-                yield Run(value.count("\n") + 1, partial(_pair, name, value, width))
+                yield LineRun(value.count("\n") + 1, partial(_pair, name, value, width))
 
 
-def _prose(text: str) -> Iterator[Run]:
+def _prose(text: str) -> Iterator[LineRun]:
     from tui_agent.tui.render.markdown import Markdown
 
     markdown = Markdown()
     lines, whole = markdown.latest(text)
     while not whole:
-        yield Run.of()
+        yield LineRun.of()
         lines, whole = markdown.latest(text)
-    yield Run.of(*lines)
+    yield LineRun.of(*lines)
 
 
 def _pair(name: str, value: str, width: int) -> list[Line]:

@@ -28,7 +28,7 @@ class Place(NamedTuple):
 
 
 Placed = tuple[Place, Row]
-Painted = tuple[Row, Span]
+PaintedRow = tuple[Row, Span]
 """A row, and the cell of the scrollbar beside it."""
 
 RETRY = 0.03
@@ -56,8 +56,8 @@ class Pager(Widget):
         super().__init__(id=id)
         self._top: Place | None = Place(0)
         self._placed: list[Placed] = []
-        self._painted: list[Painted] = []
-        self._strips: dict[Painted, Strip] = {}
+        self._painted: list[PaintedRow] = []
+        self._strips: dict[PaintedRow, Strip] = {}
         self._selection: tuple[Place, Place] | None = None
         self._pressed: Offset | None = None
         self._columns = self._height = 0
@@ -137,7 +137,7 @@ class Pager(Widget):
                 for row in _indexes(len(rows), step, first):
                     yield Place(section, line, row), rows[row]
 
-    def _lay_out(self) -> list[Painted]:
+    def _lay_out(self) -> list[PaintedRow]:
         height = self._height
         placed = [] if self._top is None else list(islice(self._walk(self._top, 1), height + 1))
         more_below = len(placed) > height
@@ -212,7 +212,7 @@ class Pager(Widget):
             strips[y] = self._strips[painted] = kept.get(painted) or self._strip(painted, self._frame[top])
         return [strip.crop(crop.x, crop.right) for strip in strips[crop.y : crop.bottom]]
 
-    def _strip(self, painted: Painted, frame: Strip) -> Strip:
+    def _strip(self, painted: PaintedRow, frame: Strip) -> Strip:
         (gutter, spans, _, fill), bar = painted
         styles = palette(self.app)
         base = self._base + styles.text

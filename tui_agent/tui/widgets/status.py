@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 _MODE_TONES = {"plan": "primary", "ask": "success", "edits": "warning", "auto": "error", "yolo": "error"}
 
-Item = tuple[int, bool, Span]
+StatusItem = tuple[int, bool, Span]
 """How much it matters, whether it goes on the right, and the text."""
 
 
-class Status(Painted):
+class StatusLine(Painted):
     """On a narrow screen, what matters least is left out first."""
 
     DEFAULT_CSS = "Status { height: 1; padding: 0 1; }"
@@ -27,7 +27,7 @@ class Status(Painted):
         home = Path.home()
         place = str("~" / root.relative_to(home) if root.is_relative_to(home) else root)
         place = place if len(place) < 30 else f"…/{root.name}"
-        self._start: list[Item] = [(0, False, ("tui-agent", "primary bold")), (3, False, (place, "muted"))]
+        self._start: list[StatusItem] = [(0, False, ("tui-agent", "primary bold")), (3, False, (place, "muted"))]
         self._items = self._start
 
     def show(self, agent: "Agent") -> None:

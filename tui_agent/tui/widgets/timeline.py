@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from textual.message import Message
 
-from tui_agent.core.events import Compacted, Noted, Prompted, Result, Undone
+from tui_agent.core.events import Compaction, ModelNote, Result, UndoResult, UserPrompt
 from tui_agent.core.log.transcript import Entry, ModelStep, Step, ToolStep, Transcript
 from tui_agent.core.text import count, duration, money, one_line
 from tui_agent.reports.labels import GLYPHS, TONES, model_label, outcome, verb
@@ -83,7 +83,7 @@ class Timeline(Rows, can_focus=True):
         match entry := self._rows[index]:
             case ModelStep() | ToolStep():
                 return _step_row(entry, width, len(str(self._transcript.last_step)))
-            case Prompted(steers=False):
+            case UserPrompt(steers=False):
                 result = self._results.get(entry.turn)
                 total = [(f" {duration(result.seconds)} ", "muted")] if result else []
                 return spread([(" ▾ ", "primary"), (one_line(entry.text), "bold")], total, width)
@@ -122,7 +122,7 @@ class Timeline(Rows, can_focus=True):
                     yield from self._entries(entry.number)
             elif isinstance(entry, Result):
                 self._results[turn] = entry
-            elif isinstance(entry, Prompted) and not parent:
+            elif isinstance(entry, UserPrompt) and not parent:
                 turn = entry.turn or turn
                 yield entry
             elif _aside(entry):
@@ -132,15 +132,15 @@ class Timeline(Rows, can_focus=True):
 def _aside(entry: Entry) -> str:
     """The words for an entry that is no step but changed what the model knows, or ""."""
     match entry:
-        case Prompted(steers=True):
+        case UserPrompt(steers=True):
             return f"› {one_line(entry.text)}"
-        case Noted(kind="memory"):
+        case ModelNote(kind="memory"):
             return "◇ recalled: " + one_line(entry.text.partition("\n- ")[2].replace("\n- ", "; "))
-        case Noted(kind="nudge" | "slip" | "hook"):
+        case ModelNote(kind="nudge" | "slip" | "hook"):
             return f"! {one_line(entry.text)}"
-        case Compacted():
+        case Compaction():
             return f"≡ summarised through step {entry.through}"
-        case Undone():
+        case UndoResult():
             return f"↺ {'redid' if entry.redo else 'undid'} {count(len(entry.steps), 'step')}"
     return ""
 
@@ -166,8 +166,8 @@ def _step_row(step: ModelStep | ToolStep, width: int, digits: int) -> Spans:
         target = step.target.rpartition("/")[2] if is_long_path else step.target
         left += [(f"{verb(step.call.name):<5} ", "accent"), (one_line(target), ink + " strike" * step.undone)]
         extras = [(f" {outcome(step)}", "muted")]
-        if step.judged:
-            right.append((f" {_approver(step.judged.by)}", "success" if step.judged.allowed else "warning"))
+        if step.approval:
+            right.append((f" {_approver(step.approval.by)}", "success" if step.approval.allowed else "warning"))
     if roomy:
         right.append((f" {_bar(step.seconds)}", "primary" if isinstance(step, ModelStep) else "accent"))
     right.append((f" {duration(step.seconds) if step.seconds else '':>5} ", "muted"))
