@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from tui_agent import Agent
-from tui_agent.workspace.processes import run_process
+from tui_agent.workspace.processes import Program, run_process
 
 ROUNDS = 15
 
@@ -30,7 +30,7 @@ async def undo(agent: Agent) -> float:
 async def sandbox(agent: Agent) -> float:
     """What the sandbox adds to a command."""
     argv, env, output = ["/bin/sh", "-c", "echo ran"], agent.toolbox.environment, []
-    bare = await _typical(lambda: run_process(argv, cwd=".", env=env, timeout=10, on_output=output.append))
+    bare = await _typical(lambda: run_process(Program(argv, env), 10, output.append))
     confined = await _typical(lambda: agent.toolbox.sandbox.run(argv, env, 10, output.append, writable=True))
     assert b"".join(output) == b"ran\n" * 2 * ROUNDS, output
     return confined - bare

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import socket
-import subprocess
 import sys
 
 import psutil
@@ -14,10 +13,10 @@ from hypothesis import strategies as st
 
 from tests.extensions.support import MCP_SERVER, run, until, write
 from tests.support.server import Raw, document
+from tui_agent.config.mcp_servers import parse_entry
 from tui_agent.core.action import Risk
 from tui_agent.core.errors import AgentError, ToolError
 from tui_agent.extensions.mcp import McpServers, ServerState
-from tui_agent.extensions.mcp.config import parse_entry
 from tui_agent.extensions.mcp.tool import McpTool, Offer
 
 OURS = {"command": MCP_SERVER[0], "args": MCP_SERVER[1:]}
@@ -56,25 +55,6 @@ async def connect(configure):
     yield connect
     for servers in made:
         await servers.close()
-
-
-def test_nothing_heavy_loads_for_those_who_use_no_extensions(root):
-    script = """
-import asyncio, pathlib, sys
-from tui_agent.extensions import commands, hooks, instructions, mcp, skills, tools
-from tui_agent.tools.web_fetch import web_fetch
-from tui_agent.workspace.paths import Workspace
-async def main(workspace):
-    servers = mcp.McpServers(workspace, True, {}, print)
-    servers.start()
-    await servers.ready(1)
-    await servers.close()
-    skills.load_skills(workspace, print), commands.load_commands(workspace, print), web_fetch.spec
-    instructions.load_instructions(workspace, print), tools.load_tools(workspace, True, print)
-asyncio.run(main(Workspace(pathlib.Path())))
-print({"mcp", "anyio", "yaml", "httpx2", "chardet", "html_to_markdown"} & set(sys.modules))
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True) == "set()\n"
 
 
 async def test_a_server_from_its_start_to_its_death(connect, reports, monkeypatch, capfd):

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
-HEAVY = ("openai", "chardet", "psutil", "filelock", "sqlite3", "pathspec", "genai_prices", "difflib", "dotenv")
+HEAVY = ("openai", "chardet", "psutil", "filelock", "sqlite3", "wcmatch.glob", "genai_prices", "difflib", "dotenv")
 
 
 class Launcher:
@@ -47,7 +47,7 @@ class Launcher:
 def serve():
     import tui_agent
     from tui_agent.core.loop import requests
-    from tui_agent.workspace.files import decode
+    from tui_agent.workspace.text import decode
 
     ours = [module.name for module in pkgutil.walk_packages(tui_agent.__path__, "tui_agent.")]
     for name in (*HEAVY, *(name for name in ours if not any(part in name for part in (".tui", ".mcp.", "_worker")))):

@@ -19,7 +19,7 @@ def test_rules_are_kept_for_one_folder_outside_it(root, tmp_path):
 
 def test_several_processes_lose_no_rule(root):
     code = (
-        "import sys, pathlib; from tui_agent.store.rules import SavedRules\n"
+        "import sys, pathlib; from tui_agent.store.saved_rules import SavedRules\n"
         "for n in range(10): SavedRules(pathlib.Path()).add(f'{sys.argv[1]}({n})')"
     )
     for process in [subprocess.Popen([sys.executable, "-c", code, name], cwd=root) for name in "abc"]:

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from tests.support.files import ENCODED, call, fill
 from tui_agent.core.action import RunContext
 from tui_agent.core.errors import ToolError
+from tui_agent.store.files import digest, locked
 from tui_agent.tools.edit_file import edit_file
 from tui_agent.workspace.diffs import keep_hunks
-from tui_agent.workspace.files import EDIT_LIMIT, digest, locked
+from tui_agent.workspace.files import EDIT_LIMIT
 from tui_agent.workspace.paths import Workspace
 
 

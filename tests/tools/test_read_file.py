@@ -10,13 +10,13 @@ from tests.support.files import ENCODED, call, fill
 from tui_agent.core.action import FileView, Risk, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT
+from tui_agent.store.files import digest
 from tui_agent.tools.calculator import calculator
 from tui_agent.tools.edit_file import edit_file
 from tui_agent.tools.list_dir import list_dir
 from tui_agent.tools.read_file import read_file
 from tui_agent.tools.search import search
 from tui_agent.tools.write_file import write_file
-from tui_agent.workspace.files import digest
 from tui_agent.workspace.paths import Workspace
 
 

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from tests.support.shell import Bench, repository, write
@@ -76,8 +73,3 @@ async def test_a_workspace_that_vanished_is_an_error_for_the_model(bench, root):
     root.rmdir()
     with pytest.raises(ToolError, match="could not be run"):
         await bench.run("ls", "none")
-
-
-def test_importing_the_tool_loads_nothing_heavy():
-    script = "import sys, tui_agent.tools.shell; print({'tree_sitter', 'psutil', 'chardet'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -5,8 +5,8 @@ import pytest
 from tests.support.files import call, fill
 from tui_agent.core.action import FileView, RunContext
 from tui_agent.core.errors import ToolError
+from tui_agent.store.files import digest
 from tui_agent.tools.write_file import write_file
-from tui_agent.workspace.files import digest
 
 
 @pytest.fixture

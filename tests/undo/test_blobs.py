@@ -3,9 +3,9 @@ import time
 
 import pytest
 
+from tui_agent.store.files import digest
 from tui_agent.undo import blobs
 from tui_agent.undo.blobs import BlobStore
-from tui_agent.workspace.files import digest
 
 
 @pytest.fixture

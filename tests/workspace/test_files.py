@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.files import ENCODED
-from tui_agent.workspace.files import Busy, FileError, TextFile, decode, locked, read_bytes, read_text, write_bytes
+from tui_agent.store.files import Busy, locked
+from tui_agent.workspace.files import FileError, read_bytes, read_text, write_bytes
+from tui_agent.workspace.text import TextFile, decode
 
 
 @pytest.mark.parametrize("encoding", ENCODED)
@@ -27,6 +29,12 @@ def test_utf8_is_read_as_utf8(text):
 @pytest.mark.parametrize("text", ["a +AGE- b", "~{<:Ky2;S{#,NpJ)l6HK!#~}", "\x1b[31mred\x1b[0m\n"])
 def test_ascii_that_looks_like_an_escape_encoding_stays_as_it_is(text):
     assert decode(text.encode()) == text
+
+
+@pytest.mark.parametrize("text", ["# Größe\n", "name = 'Müller'\n", "# © 2020\n", "limit = '20 °C'\n"])
+def test_a_few_latin_1_letters_are_read_and_written_as_such(text):
+    file = TextFile.of(text.encode("latin-1"))
+    assert file.text == text and file.encode("Maß é") == "Maß é".encode("latin-1")
 
 
 def test_read_text_gives_lf_and_holds_to_its_limit(root):
@@ -119,7 +127,8 @@ def test_processes_under_the_lock_lose_no_writes(root):
     (root / "n").write_text("0")
     program = """
 import sys
-from tui_agent.workspace.files import *
+from tui_agent.store.files import locked
+from tui_agent.workspace.files import read_bytes, write_bytes
 for _ in range(20):
     with locked(sys.argv[1]):
         write_bytes(sys.argv[1], b"%d" % (int(read_bytes(sys.argv[1], 9)) + 1))

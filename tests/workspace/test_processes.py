@@ -6,15 +6,15 @@ import psutil
 import pytest
 
 from tui_agent.config.load import load
-from tui_agent.workspace.processes import Exit, run_process, unattended
+from tui_agent.workspace.processes import Exit, Program, run_process, unattended
 
 LEAVES_SESSION = f"{sys.executable} -Sc 'import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(60)'"
 
 
-async def run(script, root, timeout=20, output=None, **options):
+async def run(script, root, timeout=20, output=None, stdin=b"", on_error=None):
     output = [] if output is None else output
     argv, env = ["bash", "-c", script], unattended(os.environ)
-    ended = await run_process(argv, cwd=root, env=env, timeout=timeout, on_output=output.append, **options)
+    ended = await run_process(Program(argv, env, root, stdin), timeout, output.append, on_error)
     return ended, b"".join(output).decode()
 
 
@@ -83,12 +83,12 @@ async def test_a_sinks_error_ends_the_run(root):
         raise LookupError
 
     with pytest.raises(LookupError):
-        await run_process(["yes"], cwd=root, env=os.environ, timeout=20, on_output=refuse)
+        await run_process(Program(["yes"], os.environ), 20, refuse)
 
 
 async def test_a_missing_program_raises(root):
     with pytest.raises(FileNotFoundError):
-        await run_process(["no-such-program"], cwd=root, env=os.environ, timeout=1, on_output=print)
+        await run_process(Program(["no-such-program"], os.environ), 1, print)
 
 
 def test_only_our_keys_are_dropped_and_editors_are_forced(root, monkeypatch):

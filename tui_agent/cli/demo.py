@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tui_agent.core.model import Exchange, Request
-from tui_agent.models.scripted import Line, ScriptedModel, call
+from tui_agent.models.scripted import ScriptedModel, ScriptLine, call
 
 TASK = "The discount test fails. Fix it."
 
@@ -58,7 +58,7 @@ def model(delay: float = 0.02) -> ScriptedModel:
     return scripted
 
 
-def _script(request: Callable[[], Request]) -> Iterator[Line]:
+def _script(request: Callable[[], Request]) -> Iterator[ScriptLine]:
     def result() -> str:
         return next(m.results[-1] for m in reversed(request().messages) if isinstance(m, Exchange) and m.results)
 

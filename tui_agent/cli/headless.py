@@ -19,7 +19,7 @@ from tui_agent.core.events import Event, Fragment, ModelReply, Result
 from tui_agent.core.text import visible
 from tui_agent.startup import settle
 from tui_agent.store.conversations import InUse, encode
-from tui_agent.workspace.files import decode
+from tui_agent.workspace.text import decode
 
 EXIT_CODES = {"done": 0, "error": 1, "limit": 3, "loop": 3, "denied": 4, "interrupted": 130}
 _REOPENS_WITH = {"model": "-m", "base_url": "--base-url"}

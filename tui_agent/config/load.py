@@ -14,8 +14,9 @@ from tui_agent.config.sources import SettingsSource, checked, merge, read_folder
 from tui_agent.config.trust import FolderSettings, key_variables
 from tui_agent.core.credentials import credentials_in, redact_credentials
 from tui_agent.core.errors import AgentError
-from tui_agent.store import records
-from tui_agent.store.folders import folder
+from tui_agent.store.files import locked
+from tui_agent.store.folders import folder, private
+from tui_agent.workspace.files import write_bytes
 from tui_agent.workspace.git import settings_text
 
 Variables = Mapping[str, str]
@@ -98,10 +99,9 @@ def save_settings(**values: Any) -> None:
     """Set top-level keys in the user's config, keeping its comments. None removes a key."""
     import tomlkit
 
-    from tui_agent.workspace.files import write_bytes
-
     path = config_path()
-    with records.locked(path):
+    private(path.parent)
+    with locked(path):
         try:
             document = tomlkit.parse(read_text(path))
         except tomlkit.exceptions.TOMLKitError as error:

@@ -17,6 +17,7 @@ from tui_agent.core.errors import AgentError
 from tui_agent.core.policy.rules import Rule
 from tui_agent.core.text import one_line
 from tui_agent.store import folders
+from tui_agent.workspace.text import decode
 
 SettingsSource = dict[str, Any]
 """The settings that one source gives, as plain data."""
@@ -45,8 +46,6 @@ def read_text(path: Path) -> str:
     """A small file's text, with plain newlines."""
     if not (data := read_bytes(path)):
         return ""
-    from tui_agent.workspace.files import decode
-
     return io.StringIO(decode(data), newline=None).read()
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from tui_agent.config import sources
+from tui_agent.config.mcp_servers import as_written, is_enabled, read_entries
 from tui_agent.config.providers import PROVIDERS
 from tui_agent.config.settings import OWN_KEY
 from tui_agent.core.errors import AgentError
@@ -32,18 +33,6 @@ KEY_VARIABLES = frozenset({OWN_KEY, *(row.key_variable for row in PROVIDERS.valu
 
 class _TrustFile(records.Record):
     fingerprint: str = ""
-
-
-class _Server(msgspec.Struct):
-    command: str = ""
-    args: list[Any] = []
-    url: str = ""
-    env: dict[str, Any] = {}
-    headers: dict[str, Any] = {}
-
-
-class _Mcp(msgspec.Struct, rename="camel"):
-    mcp_servers: dict[str, _Server]
 
 
 class FolderSettings:
@@ -154,12 +143,12 @@ def _describe_settings(layer: sources.SettingsSource) -> Iterator[str]:
 
 def _describe_mcp(path: Path) -> Iterator[str]:
     try:
-        servers = msgspec.json.decode(sources.read_text(path), type=_Mcp).mcp_servers
-    except (AgentError, ValueError, RecursionError):
+        servers = {name: as_written(entry) for name, entry in read_entries(path).items() if is_enabled(entry)}
+    except AgentError:
         yield "starts the MCP servers in .mcp.json, which could not be listed; read that file first"
         return
     for name, server in servers.items():
-        ways = [" ".join(map(str, [server.command, *server.args])).strip(), server.url]
+        ways = [" ".join([server.command, *server.args]).strip(), server.url]
         given = [*server.env, *server.headers, *re.findall(r"\$\{\w+\}?", f"{server.env} {server.headers}")]
         extras = f" (with {', '.join(given)})" if given else ""
         yield f"uses the MCP server {name}: {' or '.join(_bare(way) for way in ways if way)}{extras}"

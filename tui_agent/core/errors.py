@@ -51,3 +51,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     return f"{type(error).__name__}: {error}"
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The error itself, out of the groups that each task group has wrapped round it."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

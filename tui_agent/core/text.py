@@ -71,3 +71,8 @@ def money(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
+def shown(name: str) -> str:
+    """A file's name on one safe line, with its spaces as they are."""
+    return visible(name).replace("\n", "␊")

@@ -17,7 +17,6 @@ from tui_agent.evals.suite import Scenario
 from tui_agent.shell.capture import Capture
 from tui_agent.shell.sandbox.sandbox import Invocation, Sandbox
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.processes import run_process
 
 GIVE_UP_AFTER = 5
 """Errors in a row, after which a model's other attempts are not made."""
@@ -117,11 +116,8 @@ class Evaluation:
         except (PermissionError, FileExistsError, FileNotFoundError) as error:
             return f"The check's files could not be put in place. {describe(error)}"
         argv, env, output = ["sh", "-c", scenario.check], agent.toolbox.environment, Capture(lambda text: None)
-        if self._sandboxed:
-            command = Invocation(argv, env, scenario.timeout, output.add)
-            ended = (await agent.toolbox.sandbox.run(command, writable=True)).exit
-        else:
-            ended = await run_process(argv, cwd=scratch.root, env=env, timeout=scenario.timeout, on_output=output.add)
+        sandbox, command = agent.toolbox.sandbox, Invocation(argv, env, scenario.timeout, output.add)
+        ended = (await (sandbox.run(command, writable=True) if self._sandboxed else sandbox.run_outside(command))).exit
         text = agent.config.redact(output.text(1_000_000)).strip()
         if ended.timed_out:
             return f"The check took over {scenario.timeout:g} s."

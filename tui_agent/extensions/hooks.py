@@ -17,7 +17,7 @@ from tui_agent.core.text import clip, one_line
 from tui_agent.extensions.documents import Report
 from tui_agent.extensions.hook_input import tool_arguments, tool_input
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.processes import run_process
+from tui_agent.workspace.processes import Program, Tail, run_process
 
 HookEvent = Literal["PreToolUse", "PostToolUse", "Stop"]
 
@@ -126,24 +126,22 @@ class CommandHooks(Hooks):
         return output
 
     async def _run(self, command: HookCommand, payload: dict[str, Any]) -> _HookOutput:
-        out, err = bytearray(), bytearray()
-
-        def keep_tail(chunk: bytes) -> None:
-            err.extend(chunk)
-            del err[:-OUTPUT_LIMIT]
-
-        ending = await run_process(
-            self._argv(command),
-            cwd=self._workspace.root,
+        out, err = bytearray(), Tail(OUTPUT_LIMIT)
+        program = Program(
+            argv=self._argv(command),
             env=self._environment,
-            timeout=command.timeout,
+            cwd=self._workspace.root,
             stdin=json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace"),
+        )
+        ending = await run_process(
+            program,
+            timeout=command.timeout,
             on_output=lambda chunk: out.extend(chunk[: OUTPUT_LIMIT - len(out)]),
-            on_error=keep_tail,
+            on_error=err.add,
         )
         if ending.timed_out:
             raise AgentError(f"it took more than {command.timeout:g} seconds. Raise its timeout.")
-        return _parse_output(ending.code, out.decode(errors="replace").strip(), err.decode(errors="replace").strip())
+        return _parse_output(ending.code, out.decode(errors="replace").strip(), str(err).strip())
 
     def _argv(self, command: HookCommand) -> list[str]:
         if command.args is None:

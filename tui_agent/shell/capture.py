@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from tui_agent.core.text import clip
-from tui_agent.workspace.files import decode
+from tui_agent.workspace.text import decode
 
 _KEPT = 1 << 20  # bytes at each end: room for progress bars, which shrink to their last frame
 _SHOWN = 8_000  # bytes in one live update

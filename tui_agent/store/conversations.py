@@ -1,6 +1,5 @@
 """Conversations on disk: one JSON line an event, in a file that one process at a time appends to."""
 
-import fcntl
 import json
 import os
 import weakref
@@ -9,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from filelock import lock_descriptor
 
 from tui_agent.core.errors import AgentError
 from tui_agent.core.events import FORMAT_VERSION, ConversationStart, Event, SavedEvent, Title, UserPrompt
@@ -92,14 +92,12 @@ class ConversationFile:
         private(self.path.parent)
         descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         holder = self.path.with_suffix(".pid")
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not lock_descriptor(descriptor, blocking=False):
             os.close(descriptor)
             who = "another tui-agent"
             with suppress(OSError):
                 who += f" (process {int(holder.read_text() or 0)})"
-            raise InUse(f"Conversation {self.path.stem} is open in {who}. Go on there, or close it.") from None
+            raise InUse(f"Conversation {self.path.stem} is open in {who}. Go on there, or close it.")
         with suppress(OSError):
             holder.write_text(str(os.getpid()))
         self._descriptor, self._wanted = descriptor, True

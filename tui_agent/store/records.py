@@ -1,6 +1,5 @@
 """Our own small stores, as JSON files and SQLite databases: versioned, private and safe with several processes."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -12,7 +11,8 @@ import msgspec
 
 from tui_agent.core.errors import AgentError
 from tui_agent.core.text import one_line
-from tui_agent.store.folders import private, private_opener
+from tui_agent.store.files import locked, replace_file
+from tui_agent.store.folders import private
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -40,24 +40,12 @@ def editing(path: Path, kind: type[R]) -> Iterator[R]:
     with locked(path):
         record = read(path, kind)
         yield record
-        draft = path.with_suffix(".new")
-        with open(draft, "wb", opener=private_opener) as file:
-            file.write(msgspec.json.format(msgspec.json.encode(record)))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Keep our other processes from changing `path` meanwhile."""
-    from filelock import FileLock
-
-    try:
-        with FileLock(private(path.parent) / f".{path.name}.lock", timeout=10, mode=0o600):
-            yield
-    except OSError as error:
-        raise AgentError(f"Cannot save {path}: {error.strerror or error}") from None
+        try:
+            private(path.parent)
+            old = path.stat() if path.exists() else None
+            replace_file(path, msgspec.json.format(msgspec.json.encode(record)), 0o600, old)
+        except OSError as error:
+            raise AgentError(f"Cannot save {path}: {error.strerror or error}") from None
 
 
 def connect(path: Path, schema: str, version: int, timeout: float = 10) -> sqlite3.Connection:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tui_agent.core.action import Action, Output, Permission, RunContext
 from tui_agent.core.errors import ToolError
-from tui_agent.workspace.files import shown
+from tui_agent.core.text import shown
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.walk import walk
 

@@ -10,13 +10,15 @@ from msgspec import Struct
 
 from tui_agent.core.action import Action, Edit, FileView, Output, Permission, Risk, RunContext
 from tui_agent.core.errors import ToolError
-from tui_agent.core.text import clip, count
+from tui_agent.core.text import clip, count, shown
+from tui_agent.store.files import Busy, digest, locked
 from tui_agent.tools._reading import explained, require_unmoved
 from tui_agent.workspace.check_syntax import LANGUAGES, syntax_error
 from tui_agent.workspace.diffs import unified
-from tui_agent.workspace.files import BOM, EDIT_LIMIT, Busy, TextFile, digest, locked, read_bytes, shown, write_bytes
+from tui_agent.workspace.files import EDIT_LIMIT, read_bytes, write_bytes
 from tui_agent.workspace.links import is_shared
 from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.text import BOM, TextFile
 
 _REVISION_LIMIT = 4000
 _LOCK_WAITS = 500

@@ -13,7 +13,7 @@ from tui_agent.tools._writing import Original, write_action
 from tui_agent.tools.read_file import numbered
 from tui_agent.workspace.files import EDIT_LIMIT
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.splice import splice
+from tui_agent.workspace.text import splice
 
 MAX_REPLACEMENTS = 100_000
 

@@ -6,10 +6,9 @@ from itertools import islice
 
 from tui_agent.core.action import Action, Output, Permission
 from tui_agent.core.errors import ToolError
-from tui_agent.core.text import clip
+from tui_agent.core.text import clip, shown
 from tui_agent.core.tool import tool
 from tui_agent.tools._reading import denied_below, read_action
-from tui_agent.workspace.files import shown
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.walk import walk
 

@@ -9,11 +9,13 @@ from typing import TextIO
 
 from tui_agent.core.action import Action, FileView, Output, Permission
 from tui_agent.core.errors import ToolError
-from tui_agent.core.text import RESULT_LIMIT, count
+from tui_agent.core.text import RESULT_LIMIT, count, shown
 from tui_agent.core.tool import tool
+from tui_agent.store.files import digest
 from tui_agent.tools._reading import read_action
-from tui_agent.workspace.files import BOM, TextFile, digest, open_regular, read_sample, shown
+from tui_agent.workspace.files import open_regular, read_sample
 from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.text import BOM, TextFile
 
 _PAGE = RESULT_LIMIT - 200  # leaves room for the closing note
 _CHUNK = 1 << 20

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, suppress
@@ -12,14 +13,15 @@ from pathlib import Path
 
 from tui_agent.core.action import Action, Output, Permission
 from tui_agent.core.errors import ToolError
-from tui_agent.core.text import clip
+from tui_agent.core.globs import alternatives
+from tui_agent.core.text import clip, shown
 from tui_agent.core.tool import tool
 from tui_agent.tools._reading import denied_below, read_action
-from tui_agent.workspace.files import EDIT_LIMIT, FileError, TextFile, open_regular, read_sample, shown
+from tui_agent.workspace.files import EDIT_LIMIT, FileError, open_regular, read_sample
 from tui_agent.workspace.grep import Hit, grep
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.patterns import Patterns, expand_classes
-from tui_agent.workspace.walk import walk
+from tui_agent.workspace.text import is_binary
+from tui_agent.workspace.walk import IgnorePatterns, walk
 
 MAX_MATCHES = 200
 MAX_PATTERN = 2000
@@ -27,6 +29,18 @@ SECONDS = 30
 
 _BATCH_BYTES = 100_000  # of names, which must fit on a command line
 _AT_ONCE = min(os.cpu_count() or 1, 4) + 1
+
+_POSIX_CLASSES = {
+    "alnum": "a-zA-Z0-9",
+    "alpha": "a-zA-Z",
+    "blank": " \t",
+    "digit": "0-9",
+    "lower": "a-z",
+    "space": " \t\r\f\v",
+    "upper": "A-Z",
+    "xdigit": "0-9a-fA-F",
+}
+"""Python's regexes lack these."""
 
 _Glob = Callable[[str, str], bool]
 """Whether a file is wanted, by its path from the searched folder or by its path from the workspace."""
@@ -38,9 +52,10 @@ async def search(workspace: Workspace, pattern: str, path: str = ".", glob: str 
     `src/**/*.{js,ts}`. An empty pattern lists the files instead. Skips ignored, binary and secret files."""
     if len(pattern) + len(glob) > MAX_PATTERN:
         raise ToolError(f"pattern and glob may hold {MAX_PATTERN:,} characters. Search for something shorter.")
-    regex = expand_classes(pattern)
+    regex = re.sub(r"\[:(\w+):\]", lambda match: _POSIX_CLASSES.get(match[1], match[0]), pattern)
     try:
-        re.compile(regex)
+        with warnings.catch_warnings(action="ignore"):  # of `[[]` and the like, which would land on the screen
+            re.compile(regex)
     except (re.error, RecursionError, OverflowError) as error:
         raise ToolError(f"Bad regex: {error}. Use Python's syntax, and escape ( [ {{ * + ? with a backslash.") from None
     if re.search("[\0\ud800-\udfff]", regex):
@@ -125,7 +140,7 @@ def _batches(workspace: Workspace, permission: Permission, wanted: _Glob) -> Ite
 def _is_large_binary(entry: os.DirEntry[str]) -> bool:
     """`rg` reads to its end any file that it is given by name."""
     with suppress(OSError, FileError):
-        return entry.stat().st_size > EDIT_LIMIT and TextFile.of(read_sample(entry.path)[0]).binary
+        return entry.stat().st_size > EDIT_LIMIT and is_binary(read_sample(entry.path)[0])
     return False
 
 
@@ -133,16 +148,16 @@ def _glob_test(glob: str) -> _Glob:
     """A leading `!` picks the files that do not match."""
     if not glob:
         return lambda path, label: True
-    globs, negated = [glob.removeprefix("!").removeprefix("./")], glob.startswith("!")
-    while braces := re.search(r"\{([^{}]*)\}", globs[0]):
-        globs = list({text.replace(braces[0], part, 1): 0 for text in globs for part in braces[1].split(",")})
-        if len(globs) > 100:
-            raise ToolError("The glob has more than 100 alternatives. Use a simpler one.")
-    patterns = Patterns(text + "**" if text.endswith("/") else text for text in globs)
+    negated = glob.startswith("!")
+    try:
+        globs = alternatives(glob.removeprefix("!").removeprefix("./"))
+    except ValueError as error:
+        raise ToolError(f"Use a simpler glob: {error}.") from None
+    patterns = IgnorePatterns(text + "**" if text.endswith("/") else text for text in globs)
 
     def wanted(path: str, label: str) -> bool:
         name = path.rpartition("/")[2]
-        return bool(patterns.verdict(path, name) or (label != path and patterns.verdict(label, name))) != negated
+        return bool(patterns.selects(path, name) or patterns.selects(label, name)) != negated
 
     return wanted
 

@@ -18,7 +18,6 @@ from tui_agent.shell.analysis.assess import Restorable, assess
 from tui_agent.shell.capture import Capture
 from tui_agent.shell.sandbox.sandbox import Confined, Invocation, Sandbox
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.processes import run_process
 
 MAX_COMMAND = 100_000  # bytes; Linux takes at most 128 KiB in one argument
 MAX_TIMEOUT = 3_600
@@ -145,19 +144,11 @@ async def _start(
             return await context.sandbox.rehearse(command)
         if where != "none":
             return await context.sandbox.run(command, where == "workspace", on_unexplained)
-        ended = await run_process(
-            command.argv,
-            cwd=context.workspace.root,
-            env=command.extend_env(command.env),
-            timeout=command.timeout,
-            on_output=command.on_output,
-            pass_fds=command.descriptors,
-        )
+        return await context.sandbox.run_outside(command)
     except OSError as error:
         raise ToolError(f"The command could not be run: {error}") from None
     except ToolError as error:
         raise ToolError(f"{error} Set outside_sandbox to ask the user.") from None
-    return Confined(ended)
 
 
 def _summary(text: str, code: int | None, stages: Sequence[FailedStage]) -> str:

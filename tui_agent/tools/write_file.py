@@ -6,10 +6,10 @@ from collections.abc import Callable
 from tui_agent.core.action import Action
 from tui_agent.core.errors import ToolError
 from tui_agent.core.tool import tool
+from tui_agent.store.files import digest
 from tui_agent.tools._writing import Original, write_action
-from tui_agent.workspace.files import digest
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.splice import splice
+from tui_agent.workspace.text import splice
 
 
 @tool

@@ -32,7 +32,7 @@ def copy(text: str, environment: dict[str, str]) -> bool:
 
 async def edit(app: App[Any], text: str, name: str, environment: dict[str, str]) -> str:
     """Let the user change `text` in their editor, as a file called `name`."""
-    from tui_agent.workspace.files import decode
+    from tui_agent.workspace.text import decode
 
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with TemporaryDirectory(prefix="tui-agent-") as folder:

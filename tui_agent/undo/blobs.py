@@ -1,10 +1,8 @@
 """The saved file contents of one workspace, each kept once under its digest.
 
-Only `prepare`, which comes before a checkpoint, ever removes anything. A process holds a shared lock on the store for
-as long as it uses it, so that no other takes it for idle.
+Only `prepare`, which comes before a checkpoint, ever removes anything.
 """
 
-import fcntl
 import os
 import sqlite3
 import threading
@@ -15,10 +13,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from tui_agent.core.errors import AgentError
+from tui_agent.store.files import digest as digest_of
 from tui_agent.store.folders import folder, private, workspace_key
 from tui_agent.store.records import connect, integrity_problem, is_damage
 from tui_agent.undo.reserve import Reserve
-from tui_agent.workspace.files import digest as digest_of
 
 HOUR = 3_600
 DAY = 24 * HOUR
@@ -150,14 +148,8 @@ class BlobStore:
     def _open(self) -> sqlite3.Connection:
         private(self.path.parent)
         self.reserve.release_if_full()
-        lock = _open_lock(self.path)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            db = connect(self.path, _SCHEMA, version=1, timeout=BUSY_SECONDS)
-        except BaseException:
-            os.close(lock)
-            raise
-        self._inode, self._release = _inode(self.path), weakref.finalize(self, _release, db, lock)
+        db = connect(self.path, _SCHEMA, version=1, timeout=BUSY_SECONDS)
+        self._inode, self._release = _inode(self.path), weakref.finalize(self, db.close)
         return db
 
     def _close(self) -> None:
@@ -171,14 +163,14 @@ class BlobStore:
             raise StoreError(f"the checkpoint store {self.path} is damaged: {problem}")
 
     def _tidy(self, db: sqlite3.Connection) -> None:
-        """What is done once in a process. The lock file's time is that of the last pruning."""
+        """What is done once in a process. The stamp file's time is that of the last pruning."""
         if _size(db) < _CHECKED_BYTES:
             self._require_sound(db)
         _remove_idle_stores(self.path)
-        lock = self.path.with_suffix(".lock")
-        if lock.stat().st_mtime < time.time() - DAY or _size(db) > STORE_BYTES // 2:
+        stamp = self.path.with_suffix(".pruned")
+        if not stamp.exists() or stamp.stat().st_mtime < time.time() - DAY or _size(db) > STORE_BYTES // 2:
             _prune(db)
-            lock.touch()
+            stamp.touch(0o600)
         self._tidied = True
 
     def _move_aside(self) -> None:
@@ -206,16 +198,6 @@ def _inode(path: Path) -> int:
     with suppress(FileNotFoundError):
         return path.stat().st_ino
     return 0
-
-
-def _open_lock(store: Path) -> int:
-    """A store's lock file is never removed, so that all lock the same file."""
-    return os.open(store.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
-
-
-def _release(db: sqlite3.Connection, lock: int) -> None:
-    db.close()
-    os.close(lock)
 
 
 def _size(db: sqlite3.Connection) -> int:
@@ -266,11 +248,12 @@ def _remove_idle_stores(own: Path) -> None:
 
 
 def _remove_unless_open(store: Path) -> None:
-    lock = _open_lock(store)
+    """SQLite grants an exclusive lock only if no other connection has the store open."""
     try:
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for suffix in _SUFFIXES:
-                Path(f"{store}{suffix}").unlink(missing_ok=True)
-    finally:
-        os.close(lock)
+        with closing(sqlite3.connect(store, timeout=0)) as db:
+            db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        if not is_damage(error):
+            return
+    for suffix in _SUFFIXES:
+        Path(f"{store}{suffix}").unlink(missing_ok=True)

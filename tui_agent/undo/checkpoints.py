@@ -43,14 +43,14 @@ class Checkpointer:
         await self._look(None, Footprint())
 
     async def take(self, file: Path | None = None, footprint: Footprint | None = None) -> "ScanCheckpoint":
-        claim = WorkspaceLock(self.workspace.root)
+        lock = WorkspaceLock(self.workspace.root)
         try:
-            await claim.acquire()
+            await lock.acquire()
             checkpoint = await self._look(file, footprint)
         except BaseException:
-            claim.release()
+            lock.release()
             raise
-        checkpoint.begin(claim, footprint)
+        checkpoint.begin(lock, footprint)
         return checkpoint
 
     async def coverage(self, file: Path | None = None, footprint: Footprint | None = None) -> Coverage:
@@ -149,13 +149,13 @@ class ScanCheckpoint:
         self._owner = owner
         self._commit = head(owner.workspace.root)
 
-    def begin(self, claim: WorkspaceLock, footprint: Footprint | None) -> None:
+    def begin(self, lock: WorkspaceLock, footprint: Footprint | None) -> None:
         """The step is about to run."""
-        self._claim = claim
+        self._lock = lock
         self._provenance = Provenance(self._owner.workspace, footprint or Footprint(), self.tree or {}, time.time())
 
     def abandon(self) -> None:
-        self._claim.release()
+        self._lock.release()
 
     async def changes(self) -> Changes:
         try:
@@ -163,7 +163,7 @@ class ScanCheckpoint:
         except (AgentError, OSError) as error:
             changes = Changes(gaps=(f"Nothing was captured: {error}.",))
         finally:
-            overlapped = self._claim.release()
+            overlapped = self._lock.release()
             self._owner.blobs.reserve.release_if_full()  # so that the log can take these changes
         return replace(changes, overlapped=overlapped and self.tree is not None)
 

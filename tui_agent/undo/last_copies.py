@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from tui_agent.core.changes import Changes, FileChange
 from tui_agent.core.text import one_line
+from tui_agent.store.files import digest
 from tui_agent.undo.provenance import has_new_content, is_gone
 from tui_agent.undo.snapshot import content
-from tui_agent.workspace.files import FileError, digest
+from tui_agent.workspace.files import FileError
 
 StepPath = tuple[int, str]
 """A step, and one path that it changed."""

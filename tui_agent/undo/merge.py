@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from tui_agent.core.changes import FileChange, FileState
 from tui_agent.core.text import one_line
+from tui_agent.store.files import digest
 from tui_agent.workspace import diffs
-from tui_agent.workspace.files import decode, digest
+from tui_agent.workspace.text import decode, is_binary
 
 
 class Version(Struct, frozen=True):
@@ -31,11 +32,6 @@ class ConflictError(Exception):
 
 def is_captured(state: FileState | None) -> bool:
     return state is None or state.kind == "folder" or bool(state.digest)
-
-
-def is_binary(data: bytes) -> bool:
-    """Whether `data` holds a NUL, and no BOM to say that it is UTF-16 or UTF-32."""
-    return b"\0" in data and not data.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"))
 
 
 def revert(now: Version, changes: Sequence[FileChange], load: Load) -> Version:

@@ -1,60 +1,61 @@
 """Keeping apart the steps of agents that share a folder, since a checkpoint cannot tell who changed a file."""
 
 import asyncio
-import fcntl
-import os
 import time
-import weakref
 from contextlib import suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from tui_agent.store.folders import folder, private, workspace_key
 
 PATIENCE = 3.0
 """Seconds into another agent's step after which it is no longer waited for."""
 
-# The lock file's size says how things stand, because setting a size works on a full disk.
-_FREE, _HELD, _SHARED = range(3)
-
 
 class WorkspaceLock:
-    """One step's hold on a workspace. It is advice: a step that cannot have it goes ahead."""
+    """One step's hold on a workspace. It is advice: a step that cannot have it goes ahead, and says so."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self._descriptor: int | None = None
-        self._shared = False
+        path = folder("cache") / "locks" / workspace_key(root)
+        self._lock = FileLock(path, mode=0o600, thread_local=False)
+        # Both are empty files, which can be made on a full disk.
+        self._started = path.with_suffix(".started")
+        self._joined = path.with_suffix(".joined")
+        self._overlapped = False
 
     async def acquire(self) -> None:
         """Wait for other agents' short steps, and join a long one."""
         with suppress(OSError):
-            path = private(folder("cache") / "locks") / workspace_key(self._root)
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-            self._close = weakref.finalize(self, os.close, descriptor)
-            while not _lock(descriptor):
-                status = os.fstat(descriptor)
-                if status.st_size == _SHARED or (status.st_size and abs(time.time() - status.st_mtime) > PATIENCE):
-                    self._shared = True
-                    os.ftruncate(descriptor, _SHARED)
+            private(self._started.parent)
+            waiting_since = time.time()
+            while not self._try_lock():
+                if self._holder_is_slow(waiting_since):
+                    self._overlapped = True
+                    self._joined.touch(0o600)
                     return
                 await asyncio.sleep(0.01)
-            self._descriptor = descriptor
-            os.ftruncate(descriptor, _HELD)
-            os.utime(descriptor)
+            self._joined.unlink(missing_ok=True)
+            self._started.touch(0o600)
 
     def release(self) -> bool:
         """Let go, and say whether another agent's step ran meanwhile."""
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
+        if self._lock.is_locked:
             with suppress(OSError):
-                self._shared = os.fstat(descriptor).st_size == _SHARED
-                os.ftruncate(descriptor, _FREE)
-            self._close()
-        return self._shared
+                self._overlapped = self._joined.exists()
+                self._started.unlink()
+            self._lock.release()
+        return self._overlapped
 
-
-def _lock(descriptor: int) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    def _try_lock(self) -> bool:
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            return False
         return True
-    return False
+
+    def _holder_is_slow(self, waiting_since: float) -> bool:
+        try:
+            return abs(time.time() - self._started.stat().st_mtime) > PATIENCE
+        except FileNotFoundError:  # it has only just begun, or could not say when it did
+            return time.time() - waiting_since > 10 * PATIENCE

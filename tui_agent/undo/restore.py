@@ -11,12 +11,14 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from tui_agent.core.changes import Changes, FileChange, FileState
+from tui_agent.core.errors import AgentError
 from tui_agent.core.text import one_line
+from tui_agent.store.files import digest, locked
 from tui_agent.undo.blobs import BlobStore, StoreError
 from tui_agent.undo.last_copies import LastCopies, StepPath
 from tui_agent.undo.merge import ConflictError, Version, describe, is_captured, revert
 from tui_agent.undo.snapshot import FILE_BYTES, content, state_of
-from tui_agent.workspace.files import FileError, digest, locked, write_bytes
+from tui_agent.workspace.files import FileError, write_bytes
 from tui_agent.workspace.links import is_shared
 from tui_agent.workspace.paths import Workspace
 
@@ -234,7 +236,7 @@ def carry_out(
             try:
                 _move(workspace, workspace.root / file.path, states[file.path], version, file.by_command)
                 states[file.path] = version.state
-            except (ConflictError, FileError, OSError) as error:
+            except (ConflictError, AgentError, OSError) as error:
                 conflicts[file.path] = getattr(error, "strerror", None) or str(error)
 
     _in_order(files, move)

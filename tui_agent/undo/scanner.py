@@ -16,6 +16,7 @@ from itertools import repeat
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from tui_agent.store.files import digest
 from tui_agent.undo.blobs import BlobStore, StoreError
 from tui_agent.undo.coverage import is_cache, is_generated
 from tui_agent.undo.snapshot import (
@@ -31,7 +32,7 @@ from tui_agent.undo.snapshot import (
     parent,
     stamp_of,
 )
-from tui_agent.workspace.files import FileError, digest
+from tui_agent.workspace.files import FileError
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.walk import list_folder, walk
 

@@ -1,6 +1,9 @@
 """Checking a file's syntax. This is also a program, and so imports nothing of ours at the top."""
 
+import json
+import symtable
 import sys
+import tomllib
 import warnings
 
 LANGUAGES = {".py": "Python", ".pyi": "Python", ".json": "JSON", ".toml": "TOML"}
@@ -13,23 +16,22 @@ async def syntax_error(language: str, text: str) -> str:
     """What is wrong with `text`, or an empty string."""
     if len(text) <= _IN_PROCESS[language]:
         return _parse(language, text)
-    from subprocess import PIPE
+    from tui_agent.workspace.processes import Program, running
 
-    from tui_agent.workspace.processes import worker
-
-    async with worker(sys.executable, "-I", "-S", "-Xutf8", __file__, language, env={}, stdin=PIPE) as process:
-        return (await process.communicate(text.encode()))[0].decode()
+    argv = [sys.executable, "-I", "-S", "-Xutf8", __file__, language]
+    async with running(Program(argv, env={}, stdin=text.encode(), separate_errors=True)) as process:
+        return (await process.stdout.read()).decode()
 
 
 def _parse(language: str, text: str) -> str:
     try:
         if language == "Python":
-            import symtable
-
             with warnings.catch_warnings(action="ignore"):
                 symtable.symtable(text, "", "exec")
+        elif language == "JSON":
+            json.loads(text)
         else:
-            __import__("json" if language == "JSON" else "tomllib").loads(text)
+            tomllib.loads(text)
     except SyntaxError as error:
         return f"{error.msg} (line {error.lineno})"
     except ValueError as error:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
-from tui_agent.workspace.files import shown
+from tui_agent.core.text import shown
 
 CONTEXT = 3
 

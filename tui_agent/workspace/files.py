@@ -1,101 +1,24 @@
 """Reading and writing users' files without changing anything that was not meant to change."""
 
 import errno
-import hashlib
 import os
-import shutil
 import stat
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from msgspec import Struct
-
 from tui_agent.core.errors import ToolError
-from tui_agent.core.text import visible
-from tui_agent.store.folders import folder, private
-
-BOM = "\ufeff"
+from tui_agent.store.files import replace_file
+from tui_agent.workspace.text import decode
 
 EDIT_LIMIT = 10_000_000
 """The most bytes of a file that are held whole: to edit it, or to tell its encoding."""
 
-# Plain source code can look like the 7-bit escape encodings. The last reads a backslash as ¥; cp932 stands in for it.
-_EXCLUDED = frozenset(
-    {"hz", "utf-7", "iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "iso2022_kr", "shift_jis_2004"}
-)
 _NOT_REPLACEABLE = (errno.EPERM, errno.EACCES, errno.EBUSY, errno.EINVAL, errno.EROFS)
 
 
 class FileError(ToolError):
     """A file that cannot be used as it is. The message names the cause."""
-
-
-class Busy(FileError):
-    """Another process holds a file's lock."""
-
-
-class TextFile(Struct, frozen=True):
-    """A file's text, with its own line endings, and what it takes to store text in the same way."""
-
-    text: str
-    encoding: str = "utf-8"
-    bom: str = ""
-
-    @classmethod
-    def of(cls, data: bytes) -> "TextFile":
-        """Decode `data`. Bytes that make no sense become U+FFFD, and then `encode` does not give `data` back."""
-        encoding = encoding_of(data)
-        text = data.decode(encoding, "replace")
-        return cls(text.removeprefix(BOM), encoding, BOM if text.startswith(BOM) else "")
-
-    def encode(self, text: str) -> bytes:
-        """The bytes of this file if it held `text`. Raises `UnicodeEncodeError`."""
-        return (self.bom + text).encode(self.encoding)
-
-    @property
-    def binary(self) -> bool:
-        """Whether this is no text at all, by git's test."""
-        return "\0" in self.text[:8000]
-
-    @property
-    def view(self) -> str:
-        """The text as the model sees it, with LF endings. A lone CR ends a line only in a file that has no LF."""
-        return self.text.replace("\r\n" if "\n" in self.text else "\r", "\n")
-
-    @property
-    def line_count(self) -> int:
-        view = self.view
-        return view.count("\n") + (view[-1:] not in ("", "\n"))
-
-
-def encoding_of(data: bytes) -> str:
-    """The codec for `data`, in the form that keeps a BOM as a character and so keeps the byte order."""
-    # `chardet.detect` is this, and then a guess at the language, whose models take 50 ms and 25 MB even for ASCII.
-    from chardet import EncodingEra
-    from chardet.pipeline.orchestrator import _run_pipeline_core
-
-    found = _run_pipeline_core(data, EncodingEra.ALL, len(data) + 1, exclude_encodings=_EXCLUDED)[0]
-    name, order = found.encoding or "utf-8", "le" if data.startswith(b"\xff") else "be"
-    forms = {"ascii": "utf-8", "utf-8-sig": "utf-8", "utf-16": f"utf-16-{order}", "utf-32": f"utf-32-{order}"}
-    return forms.get(name, name)
-
-
-def decode(data: bytes) -> str:
-    """The text of any text file, less its BOM."""
-    return TextFile.of(data).text
-
-
-def digest(data: bytes) -> str:
-    """A name for some content."""
-    return hashlib.sha256(data).hexdigest()
-
-
-def shown(name: str) -> str:
-    """A file's name on one safe line, with its spaces as they are."""
-    return visible(name).replace("\n", "␊")
 
 
 def open_regular(path: Path | str) -> BinaryIO:
@@ -138,12 +61,12 @@ def write_bytes(path: Path | str, data: bytes, mode: int | None = None, unlink: 
     try:
         old = real.stat()
     except FileNotFoundError:
-        _replace(real, data, mode, None)
+        replace_file(real, data, mode, None)
         return
     _require_regular(path, old)
     if old.st_nlink == 1 or unlink:
         try:
-            _replace(real, data, stat.S_IMODE(old.st_mode) if mode is None else mode, old)
+            replace_file(real, data, stat.S_IMODE(old.st_mode) if mode is None else mode, old)
             return
         except OSError as error:
             # We may be able to write the file but not to replace it: another owner's, or a mount point.
@@ -154,57 +77,10 @@ def write_bytes(path: Path | str, data: bytes, mode: int | None = None, unlink: 
         real.chmod(mode)
 
 
-@contextmanager
-def locked(path: Path | str, timeout: float = 10) -> Iterator[None]:
-    """Keep our other processes from writing a file between our check and our write. Raises `Busy` after `timeout`."""
-    import filelock
-
-    # Paths share 4,096 lock files, so that these do not pile up. Hence hold only one lock at a time.
-    name = digest(os.fsencode(os.path.realpath(path)))[:3]
-    try:
-        held = filelock.FileLock(private(folder("cache") / "locks") / name, mode=0o600).acquire(timeout, 0.005)
-    except filelock.Timeout:
-        raise Busy(f"Another tui-agent is writing {path}. Try again.") from None
-    except OSError as error:
-        raise FileError(f"Cannot take a lock in {folder('cache')}: {error.strerror}. Make it writable.") from None
-    with held:
-        yield
-
-
 def _require_regular(path: Path | str, status: os.stat_result) -> None:
     if not stat.S_ISREG(status.st_mode):
         kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe, socket or device"
         raise FileError(f"{path} is {kind}, not a regular file.")
-
-
-def _replace(path: Path, data: bytes, mode: int | None, old: os.stat_result | None) -> None:
-    temporary = path.with_name(f".tui-agent-{os.urandom(6).hex()}.tmp")
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            if old:
-                os.fchown(descriptor, old.st_uid, old.st_gid)
-                _copy_attributes(path, temporary)
-                os.fsync(descriptor)
-            if mode is not None:
-                os.fchmod(descriptor, mode)
-        os.replace(temporary, path)
-    except BaseException:
-        temporary.unlink(missing_ok=True)
-        raise
-
-
-def _copy_attributes(source: Path, target: Path) -> None:
-    if sys.platform == "darwin":
-        import ctypes
-
-        acl_and_xattrs = 1 | 4  # from copyfile.h; Python has no call for them on macOS
-        ctypes.CDLL(None).copyfile(bytes(source), bytes(target), None, acl_and_xattrs)
-    else:
-        shutil.copystat(source, target)
-        os.utime(target)
 
 
 def _overwrite(path: Path, data: bytes) -> None:

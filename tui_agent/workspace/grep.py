@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import sys
-from asyncio.subprocess import DEVNULL
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -12,13 +11,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent.core.errors import ToolError
-from tui_agent.workspace.files import EDIT_LIMIT, FileError, TextFile, read_sample
-from tui_agent.workspace.processes import worker
+from tui_agent.workspace.files import EDIT_LIMIT, FileError, read_sample
+from tui_agent.workspace.processes import Program, running
+from tui_agent.workspace.text import TextFile
 
 WIDTH = 200
 """The most characters shown of a matching line."""
 
-_WORKER = ("-P", "-Xutf8", "-m", "tui_agent.workspace.grep_worker")
+_WORKER = ("-P", "-Xutf8", "-Wignore", "-m", "tui_agent.workspace.grep_worker")
 # One thread keeps the files in order.
 _RG = ("--no-config", "--no-messages", "--no-mmap", "--threads=1", "--crlf", f"--max-columns={EDIT_LIMIT}")
 _RG_FORMAT = ("--with-filename", "--null", "--no-heading", "--line-number", "--column", "--color=never")
@@ -65,19 +65,18 @@ async def _hits(matcher: list[str], folder: Path, names: list[str], raw: bool = 
     command = [*matcher, "--", *(f"./{name}" for name in names)]  # or rg would take a file named `-` for its input
     environment = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     current, codec = "", None
-    async with worker(*command, cwd=folder, env=environment, stdin=DEVNULL, limit=EDIT_LIMIT + 1000) as process:
-        assert process.stdout
+    async with running(Program(command, environment, folder, separate_errors=True), EDIT_LIMIT + 1000) as process:
         while record := await _record(process.stdout):
             name, number, column, line = record
             if name != current:
                 current, codec = name, await asyncio.to_thread(_codec, folder / name) if raw else "utf-8"
             if codec:
                 yield Hit(name, number, _window(line, column - 1, codec))
-        _, complaint = await process.communicate()
-    if (process.returncode or 0) < 0:
+        complaint, code = (await process.stderr.read()).strip(), await process.wait() or 0
+    if code > 128:
         raise ToolError("The search was killed, perhaps for lack of memory. Narrow the path or glob.")
-    if process.returncode and complaint.strip():
-        raise _Failed(f"The search failed: {complaint.strip().splitlines()[-1].decode(errors='replace')}")
+    if code and complaint:
+        raise _Failed(f"The search failed: {complaint.splitlines()[-1].decode(errors='replace')}")
 
 
 async def _record(stream: asyncio.StreamReader) -> tuple[str, int, int, bytes] | None:

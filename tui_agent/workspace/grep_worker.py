@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from tui_agent.workspace.files import BOM, FileError, TextFile, open_regular, read_sample
+from tui_agent.workspace.files import FileError, open_regular, read_sample
+from tui_agent.workspace.text import BOM, TextFile
 
 _PIECE = 2_000_000  # characters; a longer line of a large file is matched piece by piece
 _LIFETIME = 120  # seconds, in case the parent is killed before it can kill us

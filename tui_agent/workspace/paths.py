@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tui_agent.core.action import Access, Permission, Risk
 from tui_agent.core.errors import ToolError
-from tui_agent.core.policy.rules import Rules, literal_path
+from tui_agent.core.globs import literal_path
+from tui_agent.core.policy.rules import Rules
 from tui_agent.store.folders import folder
 
 PROTECTED = (".git", ".tui-agent", ".mcp.json")

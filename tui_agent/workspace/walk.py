@@ -1,14 +1,16 @@
 """Walking a tree as git would see it, without git."""
 
 import os
+import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 
+from tui_agent.core.globs import Matcher, matcher
 from tui_agent.workspace.git import git_folders, read_git_file, repository_top
-from tui_agent.workspace.patterns import Patterns
 
 WalkEntry = tuple[str, os.DirEntry[str]]
 """A path relative to the top of the walk, and its folder entry."""
@@ -16,7 +18,37 @@ WalkEntry = tuple[str, os.DirEntry[str]]
 _IGNORE_FILE_LIMIT = 1_000_000
 
 
-_IgnoreFile = tuple[Patterns, str, int]
+class IgnorePatterns:
+    """Lines in .gitignore syntax, matched against one path at a time: a folder's match says nothing of its contents."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        wanted = [line for line in map(_trimmed, lines) if line.strip("!/") and not line.startswith("#")]
+        self._runs: list[tuple[bool, Matcher, Matcher]] = []
+        for negated, run in groupby(reversed(wanted), lambda line: line.startswith("!")):
+            globs = [line.removeprefix("!") for line in run]
+            names = [glob for glob in globs if "/" not in glob.removesuffix("/")]
+            paths = [_anchored(glob) for glob in globs if "/" in glob.removesuffix("/")]
+            self._runs.append((not negated, matcher(names), matcher(paths)))
+
+    def selects(self, path: str, name: str) -> bool | None:
+        """What the last line that matches says of the path, or None. A folder's `path` and `name` end with `/`."""
+        for selects, by_name, by_path in self._runs:
+            if by_name(name) or by_path(path):
+                return selects
+        return None
+
+
+def _trimmed(line: str) -> str:
+    """A line without the spaces at its end, unless they are escaped."""
+    return line if line.endswith("\\ ") else line.rstrip(" ")
+
+
+def _anchored(glob: str) -> str:
+    """To git, a closing `**` stands for at least one more name."""
+    return re.sub(r"(^|/)\*\*(/?)$", r"\1**/*\2", glob.removeprefix("/"))
+
+
+_IgnoreFile = tuple[IgnorePatterns, str, int]
 """An ignore file, and how to make a path relative to it: what to put before it, and how much to cut from its start."""
 
 
@@ -63,8 +95,8 @@ def list_folder(folder: str) -> list[os.DirEntry[str]]:
 
 def _is_ignored(ignore_files: list[_IgnoreFile], path: str, name: str) -> bool:
     for patterns, lead, cut in ignore_files:
-        if (verdict := patterns.verdict(lead + path[cut:], name)) is not None:
-            return verdict
+        if (selected := patterns.selects(lead + path[cut:], name)) is not None:
+            return selected
     return False
 
 
@@ -86,12 +118,12 @@ def _inherited(top: Path, root: Path | None) -> list[_IgnoreFile]:
     return [] if _is_ignored(ignore_files, "", f"{top.name}/") else ignore_files
 
 
-def _ignore_files(folder: Path) -> Iterator[Patterns]:
+def _ignore_files(folder: Path) -> Iterator[IgnorePatterns]:
     for path in (folder / ".gitignore", git_folders(folder / ".git")[1] / "info/exclude"):
         if text := read_git_file(path, _IGNORE_FILE_LIMIT):
             yield _patterns(text)
 
 
 @lru_cache(256)
-def _patterns(text: str) -> Patterns:
-    return Patterns(line.removesuffix("\r") for line in text.split("\n"))
+def _patterns(text: str) -> IgnorePatterns:
+    return IgnorePatterns(line.removesuffix("\r") for line in text.split("\n"))

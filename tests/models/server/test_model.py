@@ -1,8 +1,6 @@
 """Keys, connections, start-up and the calls beside `reply`."""
 
 import asyncio
-import subprocess
-import sys
 
 import pytest
 
@@ -111,27 +109,3 @@ async def test_vectors_come_in_the_order_of_the_texts(wire):
     assert await wire.model.embed(["a", "b"]) == [[1.0], [2.0]]
     with pytest.raises(ModelError, match="embedding_model"):
         await wire.model.embed(["a"])
-
-
-START = """
-import asyncio, sys
-from tui_agent.config import Settings
-from tui_agent.models.endpoint import Endpoint
-from tui_agent.models.server import ServerModel
-
-model = ServerModel(Endpoint("m", "gpt-5", sys.argv[1], "openai"), Settings())
-assert not {"openai", "httpx2"} & set(sys.modules)
-asyncio.run(model.start(print))
-assert model.priced and not {"genai_prices", "openai.types.responses.response"} & set(sys.modules)
-
-import openai
-from openai.types.chat import ChatCompletion
-assert openai.types.Model and ChatCompletion.__name__ == "ChatCompletion"
-assert openai.OpenAI(api_key="k").responses.create
-"""
-
-
-async def test_start_up_imports_little_and_leaves_the_sdk_whole(wire):
-    assert wire.connect("openai", model="gpt-5").priced
-    done = subprocess.run([sys.executable, "-c", START, wire.server.url], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")

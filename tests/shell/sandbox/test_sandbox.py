@@ -12,7 +12,9 @@ import pytest
 from tests.support.shell import Bench, git, repository, tree, write
 from tui_agent.core.action import RunContext
 from tui_agent.core.errors import ToolError
-from tui_agent.shell.sandbox import bubblewrap, sandbox, seatbelt, survey
+from tui_agent.shell.sandbox import sandbox, survey
+from tui_agent.shell.sandbox.backend import Profile
+from tui_agent.shell.sandbox.seatbelt import Seatbelt
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
 PYTHON = sys.executable
@@ -213,7 +215,7 @@ async def test_a_missing_or_broken_sandbox_says_how_to_get_one_and_runs_nothing(
 async def test_the_probe_trusts_only_what_it_sees(root, tmp_path, monkeypatch, script, problem):
     if script:
         write(tmp_path, {"bin/bwrap": f"#!/bin/sh\n{script}"})
-        (tmp_path / "bin" / bubblewrap.PROGRAM).chmod(0o755)
+        (tmp_path / "bin" / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     with pytest.raises(ToolError, match=problem):
         await Bench(root).run("true")
@@ -221,7 +223,10 @@ async def test_the_probe_trusts_only_what_it_sees(root, tmp_path, monkeypatch, s
 
 def test_paths_never_become_part_of_the_macos_profile():
     odd = '/work/") (allow default) ("'
-    _, profile, *parameters = seatbelt.arguments({odd: "write", "/work/.env": "hide"}, "/private/tmp/t", network=False)
+    mounts = {odd: "write", "/work/.env": "hide"}
+    _, profile, *parameters = Seatbelt().arguments(
+        Profile(mounts=mounts, root="/work", cache="", temp="/t", network=False)
+    )
     assert "allow default" not in profile and "remote ip" not in profile and f"-DP0={odd}" in parameters
 
 

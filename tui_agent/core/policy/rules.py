@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from tui_agent.core.action import Access, Permission
 from tui_agent.core.errors import AgentError
+from tui_agent.core.globs import Matcher, literal_path, matcher
 
 READERS = ("read_file", "list_dir", "search")
 WRITERS = ("write_file", "edit_file")
@@ -54,12 +55,6 @@ def literal(text: str) -> str:
     return text.replace("*", r"\*")
 
 
-def literal_path(path: str) -> str:
-    """The path pattern that matches only `path`."""
-    escaped = re.sub(r"[*?\[\]\\]", r"\\\g<0>", path)
-    return re.sub(r"\A\s|\s\Z", r"[\g<0>]", escaped)  # a rule's pattern is stripped
-
-
 class Rules:
     """The deny rules in force, and how any rule applies in the workspace at `root`."""
 
@@ -71,7 +66,7 @@ class Rules:
         """The rule that forbids this absolute path to every tool. What may not be read may not be written either."""
         for rule in self.deny:
             binds = rule.on_paths and (access == "write" or rule.tool in READERS)
-            if binds and any(glob.search(_folded(f"{path}/")) for glob in _deny_globs(self.root, rule.pattern)):
+            if binds and _denied(self.root, rule.pattern)(_folded(f"{path}/")):
                 return rule
         return None
 
@@ -98,7 +93,7 @@ class Rules:
             root = literal_path(str(self.root))
             pattern = os.path.normpath(os.path.join(root, os.path.expanduser(rule.pattern)))
             named = pattern.removeprefix(f"{root}/").startswith(permission.named)
-            return named and bool(permission.paths and _glob(pattern).search(f"{permission.paths[0]}/"))
+            return named and bool(permission.paths and _at_or_below(pattern)(f"{permission.paths[0]}/"))
         if rule.pattern in ("", "*"):
             return not permission.named or tool == "shell"
         return (
@@ -119,20 +114,9 @@ def _text_pattern(pattern: str) -> re.Pattern[str]:
 
 
 @cache
-def _glob(absolute: str) -> re.Pattern[str]:
-    """A regex for an absolute glob. It matches `path + "/"` for the path and for all below it."""
-    body = ""
-    for name in filter(None, os.path.normpath(absolute).split("/")):
-        body += "(?:/[^/]+)*" if name == "**" else "/" + re.sub(r"\\.|\[[^\]]+\]|.", _glob_token, name, flags=re.S)
-    return re.compile(f"^{body}/")
-
-
-def _glob_token(match: re.Match[str]) -> str:
-    token = match[0]
-    if len(token) > 2:
-        inner = re.sub(r"[^\w-]", lambda odd: re.escape(odd[0]), token[1:-1].lstrip("!^"))
-        return f"[{'^/' if token[1] in '!^' else ''}{inner}]"
-    return {"*": "[^/]*", "?": "[^/]"}.get(token) or re.escape(token[-1])
+def _at_or_below(*globs: str) -> Matcher:
+    """Matches `path + "/"` for a path that one of these absolute globs names, and for all below it."""
+    return matcher(f"{os.path.normpath(glob).rstrip('/')}/**" for glob in globs)
 
 
 def _folded(path: str) -> str:
@@ -141,7 +125,7 @@ def _folded(path: str) -> str:
 
 
 @cache
-def _deny_globs(root: Path, pattern: str) -> tuple[re.Pattern[str], ...]:
+def _denied(root: Path, pattern: str) -> Matcher:
     """A deny pattern reaches wide: a bare name at any depth, and the real place behind any link that it names."""
     pattern = os.path.expanduser(pattern).rstrip("/") or "/"
     names = pattern.split("/")
@@ -151,4 +135,4 @@ def _deny_globs(root: Path, pattern: str) -> tuple[re.Pattern[str], ...]:
     globs = {os.path.join(literal_path(place), *names[fixed:]) for place in places}
     if len(names) == 1:
         globs.add(os.path.join(literal_path(str(root)), "**", pattern))
-    return tuple(_glob(_folded(glob)) for glob in globs)
+    return _at_or_below(*map(_folded, globs))

@@ -15,10 +15,9 @@ from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import SessionNotFoundError
 
 from tui_agent import __version__
+from tui_agent.config.mcp_servers import ServerConfig
 from tui_agent.core.action import Output
-from tui_agent.core.errors import AgentError
-from tui_agent.extensions.mcp.config import ServerConfig
-from tui_agent.extensions.mcp.errors import first_cause
+from tui_agent.core.errors import AgentError, first_cause
 from tui_agent.extensions.mcp.stdio import stdio
 from tui_agent.extensions.mcp.tool import ToolDescription
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
+from tui_agent.config.mcp_servers import is_enabled, parse_entry, read_entries
 from tui_agent.core.action import Output
-from tui_agent.core.errors import AgentError, ToolError
+from tui_agent.core.errors import AgentError, ToolError, first_cause
 from tui_agent.core.text import estimate_tokens, one_line
 from tui_agent.core.tool import Tool
 from tui_agent.extensions.documents import Report
-from tui_agent.extensions.mcp.config import parse_entry, read_entries
-from tui_agent.extensions.mcp.errors import first_cause
 from tui_agent.extensions.mcp.tool import McpTool, ToolDescription
+from tui_agent.store.folders import folder
 from tui_agent.workspace.paths import Workspace
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ class McpServers:
 
     def __init__(self, workspace: Workspace, trusted: bool, environment: dict[str, str], report: Report) -> None:
         self._workspace = workspace
-        self._trusted = trusted
+        self._files = [folder("config") / "mcp.json"]
+        if trusted:  # its entries replace the user's
+            self._files.append(workspace.root / ".mcp.json")
         self._environment = environment
         self._report = report
         self._tasks: list[asyncio.Task[None]] = []
@@ -82,8 +84,14 @@ class McpServers:
 
     @cached_property
     def _servers(self) -> list["_ManagedServer"]:
-        entries = read_entries(self._workspace, self._trusted, self._report)
-        return [_ManagedServer(name, entry, self._gather_tools, self._report) for name, entry in entries.items()]
+        entries: dict[str, Any] = {}
+        for path in self._files:
+            try:
+                entries |= read_entries(path)
+            except AgentError as error:
+                self._report(f"Skipped {self._workspace.label(path)}: {error}")
+        enabled = sorted(name for name, entry in entries.items() if is_enabled(entry))
+        return [_ManagedServer(name, entries[name], self._gather_tools, self._report) for name in enabled]
 
     def _gather_tools(self) -> None:
         self._tools = {}

@@ -3,16 +3,12 @@
 import asyncio
 import secrets
 import socket
-import subprocess
-import tempfile
 from pathlib import Path
 
 from tui_agent.config.providers import loopback_url
 from tui_agent.core.errors import ModelError
 from tui_agent.core.text import visible
-
-# Only we hold the other end of its stdin. However we end, `read` returns, and kills the server's process group.
-_TETHERED = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" </dev/null 3<&-'
+from tui_agent.workspace.processes import Process, Program, Tail, pump
 
 _NOT_TUNING = ("HF_REPO", "HF_FILE", "MODEL_URL", "DOCKER_REPO", "API_PREFIX", "SSL_KEY_FILE", "SSL_CERT_FILE")
 """The `LLAMA_ARG_` variables that would load another model, or serve it where we do not look."""
@@ -21,46 +17,39 @@ _NOT_TUNING = ("HF_REPO", "HF_FILE", "MODEL_URL", "DOCKER_REPO", "API_PREFIX", "
 class LlamaServer:
     """One server process. `start` makes one and waits until its model has loaded."""
 
-    def __init__(self, program: Path, weights: Path, environment: dict[str, str]) -> None:
-        port = _free_port()
-        self.url, self.key = loopback_url(port), secrets.token_hex(24)
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
-        kept = {
-            name: value for name, value in environment.items() if name.removeprefix("LLAMA_ARG_") not in _NOT_TUNING
-        }
-        command = [str(program), "-m", str(weights), "--host", "127.0.0.1", "--port", str(port), "--no-webui"]
-        self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _TETHERED, "sh", *command],
-            stdin=subprocess.PIPE,
-            stdout=self._log,
-            stderr=self._log,
-            env=kept | {"LLAMA_API_KEY": self.key},  # any user could read it in an argument
-            start_new_session=True,
-        )
+    def __init__(self, process: Process, port: int, key: str) -> None:
+        self.url, self.key = loopback_url(port), key
+        self._process, self._log = process, Tail(1_500)
+        self._reading = asyncio.create_task(pump(process.stdout, self._log.add))
 
     @classmethod
     async def start(cls, program: Path, weights: Path, environment: dict[str, str]) -> "LlamaServer":
-        server = cls(program, weights, environment)
+        port, key = _free_port(), secrets.token_hex(24)
+        argv = [str(program), "-m", str(weights), "--host", "127.0.0.1", "--port", str(port), "--no-webui"]
+        env = {name: value for name, value in environment.items() if name.removeprefix("LLAMA_ARG_") not in _NOT_TUNING}
+        env["LLAMA_API_KEY"] = key  # any user could read it in an argument
+        server = cls(await Process.start(Program(argv, env, cwd=Path.cwd(), tethered=True)), port, key)
+        loaded = False
         try:
-            if not await server._loaded():
-                raise ModelError(
-                    f"{program} could not serve {weights}. Check that the file is a whole GGUF model, that it fits "
-                    f"in memory and that llama.cpp is recent enough for it. Its last words:\n{server._last_words()}"
-                )
-        except BaseException:
-            await server.stop()
-            raise
+            loaded = await server._loaded()
+        finally:
+            if not loaded:
+                await server.stop()
+        if not loaded:
+            last_words = visible("\n".join(str(server._log).splitlines()[-6:]))
+            raise ModelError(
+                f"{program} could not serve {weights}. Check that the file is a whole GGUF model, that it fits "
+                f"in memory and that llama.cpp is recent enough for it. Its last words:\n{last_words}"
+            )
         return server
 
     @property
     def running(self) -> bool:
-        return self._process.poll() is None
+        return self._process.code is None
 
     async def stop(self) -> None:
-        assert self._process.stdin
-        self._process.stdin.close()
-        self._log.close()
-        await asyncio.to_thread(self._process.wait)
+        await self._process.stop()
+        await self._reading
 
     async def _loaded(self) -> bool:
         import httpx2
@@ -74,11 +63,6 @@ class LlamaServer:
                     pass  # not listening yet
                 await asyncio.sleep(0.05)
         return False
-
-    def _last_words(self) -> str:
-        self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").splitlines()
-        return visible("\n".join(lines[-6:]))[-1500:]
 
 
 def _free_port() -> int:

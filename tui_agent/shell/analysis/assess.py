@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,11 +11,9 @@ from msgspec.structs import replace
 from tui_agent.core.action import Check, Permission, Risk
 from tui_agent.core.changes import Footprint
 from tui_agent.core.errors import ToolError
+from tui_agent.shell.analysis.judge import LineAnalysis
 from tui_agent.shell.sandbox.layout import within
 from tui_agent.shell.sandbox.sandbox import Sandbox
-
-if TYPE_CHECKING:
-    pass
 
 Restorable = Callable[[Sequence[Path]], Awaitable[list[bool]]]
 

@@ -6,9 +6,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from tui_agent.core.text import shown
 from tui_agent.workspace.diffs import unified
-from tui_agent.workspace.files import FileError, decode, read_bytes, shown
+from tui_agent.workspace.files import FileError, read_bytes
 from tui_agent.workspace.paths import PROTECTED, Workspace
+from tui_agent.workspace.text import decode, is_binary
 
 MAX_FILE = 1 << 20
 MAX_DIFF = 500_000
@@ -61,10 +63,10 @@ def _content(path: Path | None) -> str | None:
     try:
         if path and path.is_symlink():
             return f"link to {os.readlink(path)}\n"
-        data = read_bytes(path, MAX_FILE) if path else b"\0"
+        data = read_bytes(path, MAX_FILE) if path else None
     except (OSError, FileError):
         return None
-    return None if b"\0" in data else decode(data)
+    return None if data is None or is_binary(data) else decode(data)
 
 
 def _mode(path: Path | None) -> int:

@@ -13,8 +13,9 @@ from tui_agent.core.credentials import redact_credentials
 from tui_agent.core.errors import ToolError
 from tui_agent.shell.sandbox.git_secrets import repository_folders
 from tui_agent.shell.sandbox.survey import Findings, HardLink, WorkspaceSurvey, shared_places
+from tui_agent.store.files import digest
 from tui_agent.store.folders import folder, private, workspace_key
-from tui_agent.workspace.files import digest, write_bytes
+from tui_agent.workspace.files import write_bytes
 from tui_agent.workspace.git import read_git_file
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import UNATTENDED

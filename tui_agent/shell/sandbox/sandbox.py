@@ -6,7 +6,7 @@ import shutil
 import socket
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,16 +16,19 @@ from tui_agent.config.settings import SandboxSettings
 from tui_agent.core.errors import ToolError
 from tui_agent.core.shield import uncancellable
 from tui_agent.core.text import one_line
-from tui_agent.shell.sandbox import arrivals, bubblewrap, seatbelt
+from tui_agent.shell.sandbox import arrivals
+from tui_agent.shell.sandbox.backend import Backend, Profile
+from tui_agent.shell.sandbox.bubblewrap import Bubblewrap
 from tui_agent.shell.sandbox.git_secrets import GitHistory
+from tui_agent.shell.sandbox.layer import layer_diff
 from tui_agent.shell.sandbox.layout import Layout, Mounts, within
+from tui_agent.shell.sandbox.seatbelt import Seatbelt
 from tui_agent.shell.sandbox.survey import Findings
 from tui_agent.store.folders import private
 from tui_agent.workspace.git import repository_top
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.processes import Exit, Sink, run_process, unattended
+from tui_agent.workspace.processes import Exit, OnOutput, Program, run_process, unattended
 
-_BACK_END = seatbelt if sys.platform == "darwin" else bubblewrap
 _PROBE = 'read -r line <"$1" && echo "$line"; echo written >"$1"; (exec 3<>"/dev/tcp/127.0.0.1/$2"); echo finished'
 _CHECK_SECONDS = 3
 PROBE_SECONDS = 10
@@ -37,7 +40,7 @@ class Invocation(Struct, frozen=True):
     argv: Sequence[str]
     env: Mapping[str, str]
     timeout: float
-    on_output: Sink
+    on_output: OnOutput
     descriptors: Sequence[int] = ()
     extend_env: Callable[[Mapping[str, str]], dict[str, str]] = dict
 
@@ -57,6 +60,7 @@ class Sandbox:
         self.workspace, self.settings = workspace, settings
         self._layout = Layout(workspace, settings)
         self._history = GitHistory(workspace, self._read)
+        self._backend: Backend = Seatbelt() if sys.platform == "darwin" else Bubblewrap()
         self._program = ""
         self.works: bool | None = None
         """Whether the sandbox held when it was last tried."""
@@ -81,7 +85,7 @@ class Sandbox:
 
     async def can_rehearse(self) -> bool:
         """Whether a command can be run so that nothing real changes."""
-        if _BACK_END is not bubblewrap or self.settings.network or self.settings.write or not self.works:
+        if not self._backend.has_layers or self.settings.network or self.settings.write or not self.works:
             return False
         if self._overlay is None:
             with suppress(OSError, ToolError):
@@ -117,14 +121,18 @@ class Sandbox:
             if writable:
                 await uncancellable(asyncio.to_thread(arrivals.unexplained, self._layout, found), on_unexplained)
 
+    async def run_outside(self, command: Invocation) -> Confined:
+        """Run `command` in the workspace with all the user's rights."""
+        env = command.extend_env(command.env)
+        program = Program(command.argv, env, self.workspace.root, descriptors=command.descriptors)
+        return Confined(await run_process(program, command.timeout, command.on_output))
+
     async def set_aside(self, paths: list[Path]) -> Path:
         """Move paths out of the workspace, and return the folder that now holds them."""
         return await asyncio.to_thread(arrivals.set_aside, paths, self._layout.store / "removed")
 
     async def rehearse(self, command: Invocation) -> Confined:
         """Run `command` over a throwaway layer, and give the diff that it would make."""
-        from tui_agent.shell.sandbox.layer import layer_diff
-
         if not await self.can_rehearse():
             raise ToolError("A command cannot be rehearsed here.")
         _, mounts = await self._prepare(writable=True)
@@ -141,38 +149,37 @@ class Sandbox:
         return found, await asyncio.to_thread(self._layout.mounts, found, writable, stores)
 
     async def _start(self, command: Invocation, mounts: Mounts, layer: Path | None = None) -> Confined:
-        layout, network, marks = self._layout, self.settings.network, []
+        layout, mark = self._layout, self._backend.leftover_mark
+        left_some = False
 
         def on_error(chunk: bytes) -> None:
-            marks.append(chunk.endswith(bubblewrap.LEFTOVERS))
-            command.on_output(chunk.removesuffix(bubblewrap.LEFTOVERS))
+            nonlocal left_some
+            left_some |= chunk.endswith(mark)
+            command.on_output(chunk.removesuffix(mark))
 
-        with ExitStack() as stack:
-            if _BACK_END is bubblewrap:
-                temp, args = "/tmp", bubblewrap.arguments(mounts, layout.root, layout.cache, network, layer)
-            else:
-                temp = str(stack.enter_context(_scratch(Path("/private/tmp"))))
-                args = seatbelt.arguments(mounts, temp, network)
-            ended = await run_process(
-                [self._program, *args, *command.argv],
-                cwd=layout.root,
-                env=command.extend_env(layout.environment(command.env, temp, writable=layout.cache in mounts)),
-                timeout=command.timeout,
-                on_output=command.on_output,
-                on_error=on_error if _BACK_END is bubblewrap else None,
-                pass_fds=command.descriptors,
+        with self._backend.temp_folder() as temp:
+            network = self.settings.network
+            profile = Profile(
+                mounts=mounts, root=layout.root, cache=layout.cache, temp=temp, network=network, layer=layer
             )
+            program = Program(
+                argv=[self._program, *self._backend.arguments(profile), *command.argv],
+                env=command.extend_env(layout.environment(command.env, temp, writable=layout.cache in mounts)),
+                cwd=layout.root,
+                descriptors=command.descriptors,
+            )
+            ended = await run_process(program, command.timeout, command.on_output, on_error if mark else None)
         hidden = [path for path, how in mounts.items() if how == "hide" and within(path, [layout.root])]
         labels = tuple(self.workspace.label(Path(path)) for path in hidden)
-        return Confined(replace(ended, leftovers=ended.leftovers or sum(marks)), labels)
+        return Confined(replace(ended, leftovers=ended.leftovers or int(left_some)), labels)
 
     def _obstacle(self) -> str:
         if not self.settings.enabled:
             return "The sandbox is turned off. Set `enabled = true` under `[sandbox]` in config.toml."
         if Path.home().resolve().is_relative_to(self.workspace.root):
             return "The workspace holds your whole home folder. Start in a project's folder."
-        self._program = self.workspace.program(_BACK_END.PROGRAM) or ""
-        return "" if self._program else str(_BACK_END.INSTALL)
+        self._program = self.workspace.program(self._backend.program) or ""
+        return "" if self._program else self._backend.install_advice
 
     async def _probe(self) -> str:
         with _scratch(self._layout.store) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
@@ -180,7 +187,7 @@ class Sandbox:
             bait.write_text("leaked\n")
             _, output = await self._check(_PROBE, str(bait), str(listener.getsockname()[1]))
             if not output.endswith(b"finished\n"):
-                return f"The sandbox did not start ({one_line(os.fsdecode(output))}). {_BACK_END.REPAIR}"
+                return f"The sandbox did not start ({one_line(os.fsdecode(output))}). {self._backend.repair_advice}"
             leaks = {
                 "read a private file": b"leaked" in output,
                 "write outside the workspace": bait.read_text() != "leaked\n",
@@ -203,7 +210,7 @@ class Sandbox:
             mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=False))
             ended = (await self._start(Invocation(argv, env, _CHECK_SECONDS, chunks.append), mounts)).exit
         else:
-            ended = await run_process(argv, cwd="/", env=env, timeout=_CHECK_SECONDS, on_output=chunks.append)
+            ended = await run_process(Program(argv, env), _CHECK_SECONDS, chunks.append)
         return b"".join(chunks) if ended.code == 0 else None
 
     async def _check(self, script: str, *args: str, layer: Path | None = None) -> tuple[Exit, bytes]:

@@ -1,12 +1,10 @@
 """The sandbox on macOS. It has no loopback of its own and no overlay, so no local servers and no rehearsals."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from tui_agent.shell.sandbox.layout import Mounts
-
-PROGRAM = "/usr/bin/sandbox-exec"
-INSTALL = "This macOS has no sandbox-exec."
-REPAIR = "It cannot start inside another sandbox."
+from tui_agent.shell.sandbox.backend import Profile
 
 _BASE = """(version 1)
 (deny default)
@@ -29,12 +27,24 @@ _RULES = {
 }
 
 
-def arguments(mounts: Mounts, temp: str, network: bool) -> list[str]:
-    """sandbox-exec's arguments, up to the command. Paths go in as parameters, so they never become syntax."""
-    rules = [_BASE, *[_NETWORK] * network]
-    args = [f"-DTEMP={temp}"]
-    for index, (path, how) in enumerate(mounts.items()):
-        access = "read" if isinstance(how, Path) else how  # nothing can be shown in a file's place here
-        rules.append(_RULES[access].format(f'(subpath (param "P{index}"))', f'(literal (param "P{index}"))'))
-        args.append(f"-DP{index}={path}")
-    return ["-p", "\n".join(rules), *args, "--"]
+class Seatbelt:
+    """A `Backend` in which every path exists, and rules say what may be done with it."""
+
+    program = "/usr/bin/sandbox-exec"
+    install_advice = "This macOS has no sandbox-exec."
+    repair_advice = "It cannot start inside another sandbox."
+    has_layers = False
+    leftover_mark = b""
+
+    def temp_folder(self) -> AbstractContextManager[str]:
+        return TemporaryDirectory(prefix="tui-agent-", dir="/private/tmp", ignore_cleanup_errors=True)
+
+    def arguments(self, profile: Profile) -> list[str]:
+        """Paths go in as parameters, so they never become syntax."""
+        rules = [_BASE, _NETWORK] if profile.network else [_BASE]
+        args = [f"-DTEMP={profile.temp}"]
+        for index, (path, how) in enumerate(profile.mounts.items()):
+            access = "read" if isinstance(how, Path) else how  # nothing can be shown in a file's place here
+            rules.append(_RULES[access].format(f'(subpath (param "P{index}"))', f'(literal (param "P{index}"))'))
+            args.append(f"-DP{index}={path}")
+        return ["-p", "\n".join(rules), *args, "--"]

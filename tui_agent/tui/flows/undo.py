@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from tui_agent.core.errors import AgentError
 from tui_agent.core.events import ModelNote, Rewind, UserPrompt
 from tui_agent.core.prompts import KEPT_FILES
-from tui_agent.core.text import count, one_line
+from tui_agent.core.text import count, one_line, shown
 from tui_agent.reports.labels import OVERLAPPED, UNEXPLAINED
 from tui_agent.tui.app import AgentApp
 from tui_agent.tui.flows.turns import require_idle
 from tui_agent.tui.screens.dialog import Dialog, Picker
 from tui_agent.tui.widgets.document import Diff, Heading, Pairs, Part, Plain
 from tui_agent.undo.undo import Restore
-from tui_agent.workspace.files import shown
 
 
 async def show_diff(app: AgentApp, _: str) -> None:

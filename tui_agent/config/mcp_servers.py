@@ -1,17 +1,15 @@
 """The usual `mcpServers` JSON."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from tui_agent.config.sources import read_text
 from tui_agent.core.errors import AgentError
-from tui_agent.extensions.documents import MarkdownFile, Report
-from tui_agent.store.folders import folder
-from tui_agent.workspace.paths import Workspace
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
@@ -28,21 +26,9 @@ class ServerConfig(msgspec.Struct, frozen=True):
     headers: dict[str, str] = {}
 
 
-def read_entries(workspace: Workspace, trusted: bool, report: Report) -> dict[str, Any]:
-    """Each enabled server's unchecked entry, by name. A trusted folder's entry replaces the user's."""
-    entries: dict[str, Any] = {}
-    for path, from_folder in ((folder("config") / "mcp.json", False), (workspace.root / ".mcp.json", True)):
-        if not os.path.lexists(path) or (from_folder and not trusted):
-            continue
-        document = MarkdownFile(path, workspace, confined=False)
-        try:
-            entries |= _servers(document.text())
-        except AgentError as error:
-            report(document.skipped(error))
-    return {name: entry for name, entry in sorted(entries.items()) if not _disabled(entry)}
-
-
-def _servers(text: str) -> dict[str, Any]:
+def read_entries(path: Path) -> dict[str, Any]:
+    """The unchecked entry of each server in a file, by name."""
+    text = read_text(path).strip()
     try:
         # Numbers stay text, as a port in `args` or `env` must be.
         data = json.loads(text or "{}", parse_int=str, parse_float=str)
@@ -56,17 +42,21 @@ def _servers(text: str) -> dict[str, Any]:
     raise AgentError('it must look like {"mcpServers": {"NAME": {"command": "..."}}}.')
 
 
-def _disabled(entry: Any) -> bool:
-    return isinstance(entry, dict) and (entry.get("disabled") is True or entry.get("enabled") is False)
+def is_enabled(entry: Any) -> bool:
+    return not (isinstance(entry, dict) and (entry.get("disabled") is True or entry.get("enabled") is False))
+
+
+def as_written(entry: Any) -> ServerConfig:
+    """Check an entry's types, and leave its variables as they are."""
+    try:
+        return msgspec.convert(entry, ServerConfig)
+    except msgspec.ValidationError as error:
+        raise AgentError(f"its entry is wrong: {error}") from None
 
 
 def parse_entry(entry: Any, environment: Mapping[str, str]) -> ServerConfig:
     """Check an entry and fill in its `${VAR}` and `${VAR:-default}`."""
-    try:
-        known = msgspec.to_builtins(msgspec.convert(entry, ServerConfig))
-        config = msgspec.convert(_expand(known, environment), ServerConfig)
-    except msgspec.ValidationError as error:
-        raise AgentError(f"its entry is wrong: {error}") from None
+    config = as_written(_expand(msgspec.to_builtins(as_written(entry)), environment))
     if config.type == "sse":
         raise AgentError('the SSE transport is not supported. Use its streamable HTTP URL, with "type": "http"')
     if bool(config.command) == bool(config.url):
