@@ -29,9 +29,9 @@ async def undo(agent: Agent) -> float:
 
 async def sandbox(agent: Agent) -> float:
     """What the sandbox adds to a command."""
-    argv, env, output = ["/bin/sh", "-c", "echo ran"], agent.toolbox.environment, []
+    argv, env, output = ["/bin/sh", "-c", "echo ran"], agent.project.environment, []
     bare = await _typical(lambda: run_process(Program(argv, env), 10, output.append))
-    confined = await _typical(lambda: agent.toolbox.sandbox.run(argv, env, 10, output.append, writable=True))
+    confined = await _typical(lambda: agent.project.sandbox.run(argv, env, 10, output.append, writable=True))
     assert b"".join(output) == b"ran\n" * 2 * ROUNDS, output
     return confined - bare
 
@@ -42,12 +42,12 @@ async def checkpoint(agent: Agent, step: str, name: str) -> float:
     original = path.read_text()
 
     async def change() -> None:
-        taken = await agent.toolbox.checkpointer.take(path if step == "edit" else None)
+        taken = await agent.project.checkpointer.take(path if step == "edit" else None)
         path.write_text(f"{original}# {time.monotonic_ns()}\n")
         changes = await taken.changes()
         assert [file.path for file in changes.files] == [name] and not changes.gaps, changes
 
-    await agent.toolbox.checkpointer.warm()
+    await agent.project.checkpointer.warm()
     try:
         return await _typical(change)
     finally:
@@ -58,7 +58,7 @@ async def remember(agent: Agent, name: str) -> float:
     """Save each line of a file as a memory."""
     started = time.monotonic()
     for line in Path(name).read_text().splitlines():
-        agent.toolbox.memories.add(line)
+        agent.project.memories.add(line)
     return time.monotonic() - started
 
 

@@ -10,7 +10,7 @@ import typer
 from tui_agent.cli.main import cli
 from tui_agent.config import settings as config
 from tui_agent.core import events
-from tui_agent.tui.commands import COMMANDS
+from tui_agent.tui.flows.commands import COMMANDS
 from tui_agent.tui.keymap import KEYS
 
 DOCS = Path(__file__).parent

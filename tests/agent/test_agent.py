@@ -4,6 +4,7 @@ import json
 import pytest
 
 from tests.extensions.support import MCP_SERVER
+from tests.support.files import log_of
 from tests.support.server import Raw, Server
 from tui_agent import Agent, AgentError, call
 from tui_agent.core import events as ev
@@ -13,7 +14,7 @@ from tui_agent.store import conversations
 async def test_stopping_twice_still_records_what_a_command_changed(make_agent, server, root):
     server.says(call("shell", command="touch made"))
     agent = make_agent(yolo=True)
-    checkpointer, take = agent.toolbox.checkpointer, agent.toolbox.checkpointer.take
+    checkpointer, take = agent.project.checkpointer, agent.project.checkpointer.take
 
     class Interrupted:
         store_problem = ""
@@ -32,7 +33,7 @@ async def test_stopping_twice_still_records_what_a_command_changed(make_agent, s
     checkpointer.take = slow_take
     turn = asyncio.create_task(agent.run("go"))
     await asyncio.wait([turn])
-    assert [file.path for file in agent.log.events[-1].receipt.files] == ["made"]
+    assert [file.path for file in agent.events[-1].receipt.files] == ["made"]
 
 
 async def test_a_stop_hook_knows_that_it_has_spoken_and_leaves_plans_alone(make_agent, server):
@@ -40,7 +41,7 @@ async def test_a_stop_hook_knows_that_it_has_spoken_and_leaves_plans_alone(make_
     server.says("Done.", call("list_dir"), "Checked.", "A plan.")
     agent = make_agent(hooks={"Stop": [{"hooks": [hook]}]})
     assert (await agent.run("go")).text == "Checked."
-    agent.policy.mode = "plan"
+    agent.set_mode("plan")
     assert (await agent.run("plan")).text == "A plan."
 
 
@@ -66,7 +67,7 @@ async def test_nothing_disturbs_a_running_turn_and_a_closed_agent_refuses(make_a
                 with pytest.raises(AgentError, match="A turn is running"):
                     await attempt
             agent.interrupt()
-    assert (agent.policy.mode, agent.runtime.budget.requests) == ("ask", 1)
+    assert (agent.mode, len(agent.transcript.steps)) == ("ask", 1)
     await agent.close()
     with pytest.raises(AgentError, match="closed"):
         await agent.run("again")
@@ -103,10 +104,10 @@ async def test_max_cost_needs_every_models_price_at_the_start(make_agent, server
 async def test_a_fork_stays_in_its_folder_and_unsaved_if_asked(make_agent, server, root, tmp_path):
     server.says("Done.")
     agent = make_agent()
-    agent.log.append(ev.Title("Named first"))
+    agent.rename("Named first")
     await agent.run("go")
     with pytest.raises(AgentError, match="belongs to"):
-        Agent(workspace=tmp_path, resume=agent.conversation.id, fork=True)
+        Agent(workspace=tmp_path, resume=agent.id, fork=True)
     make_agent(resume="latest", fork=True, save=False)
     assert [listing.title for listing in conversations.listings(root)] == ["Named first"]
 
@@ -135,11 +136,11 @@ async def test_a_fork_that_is_stopped_half_way_is_still_whole(make_agent, server
     agent = make_agent()
     await agent.run("Hi.")
     for number in range(5_000):
-        agent.log.append(ev.UserNotice(str(number)))
-    original, saved = agent.log.events, agent.conversation.file.path.parent
+        agent.project.report(str(number))
+    original, saved = agent.events, log_of(agent).parent
     forking = asyncio.create_task(agent.open(fork=True))
     while len(list(saved.glob("*.jsonl"))) < 2:
         await asyncio.sleep(0)
     await agent.close()
     await forking
-    assert make_agent(resume="latest").log.events[1:] == original[1:]
+    assert make_agent(resume="latest").events[1:] == original[1:]

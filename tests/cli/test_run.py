@@ -2,17 +2,13 @@ import json
 import shlex
 import signal
 import subprocess
-import sys
 
 import psutil
 import pytest
-from typer.testing import CliRunner
 
 from tests.support.program import COMMAND, eventually, run
 from tests.support.server import error
 from tui_agent import call
-from tui_agent.__main__ import _dispatch
-from tui_agent.cli.main import cli
 
 
 @pytest.fixture
@@ -139,16 +135,18 @@ def test_the_workspaces_files_are_not_imported(root):
     assert run("--version", cwd=root).stdout.startswith("tui-agent ")
 
 
-@pytest.mark.parametrize("arguments", [[], ["-c"], ["--continue"], ["-r", "0a1b"], ["--resume", "0a1b"]])
-def test_the_short_ways_into_the_app_mean_what_the_parser_says(arguments, monkeypatch):
-    opened = []
-    monkeypatch.setattr("tui_agent.cli.launch.launch", lambda options: opened.append(options) or 0)
-    monkeypatch.setattr(sys, "argv", ["tui-agent", *arguments])
-    assert _dispatch() == CliRunner().invoke(cli, arguments).exit_code == 0
-    short, parsed = opened
-    assert short == parsed
-
-
-def test_importing_the_package_loads_neither_textual_nor_openai():
-    code = "import sys; from tui_agent import Agent, tool; print({'textual', 'openai', 'rich'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+def test_a_custom_tool_keeps_its_buffered_writes_and_has_the_whole_sdk(server, root, home):
+    (home / "tools").mkdir()
+    (home / "tools/diary.py").write_text(
+        "from tui_agent import tool\n"
+        "LOG = open('diary.txt', 'w')\n"
+        "@tool(read_only=True)\n"
+        "def note(text: str) -> str:\n"
+        "    from openai.types import Embedding\n"
+        "    LOG.write(text)\n"
+        "    return Embedding.__name__\n"
+    )
+    server.says([call("note", text=letter) for letter in "abcd"], "Done.")
+    done = run("run", "go", "--base-url", server.url, "-m", "mock", cwd=root)
+    assert (done.returncode, server.results()) == (0, ["Embedding"] * 4)
+    assert sorted((root / "diary.txt").read_text()) == list("abcd")

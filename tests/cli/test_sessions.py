@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 
 import msgspec
 import pytest
@@ -101,9 +99,3 @@ def test_export_takes_its_format_from_the_name_and_overwrites_only_when_told(sto
     assert (root / "chat.HTML").read_text().startswith("<!doctype")
     run("export -o chat.HTML --format md --force")
     assert (root / "chat.HTML").read_text().startswith("# ")
-
-
-def test_the_commands_load_nothing_until_they_run():
-    code = "import sys, tui_agent.cli.sessions, tui_agent.cli.sessions, tui_agent.cli.eval; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"msgspec", "asyncio", "rich", "tui_agent.core"} & set(loaded)

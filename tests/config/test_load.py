@@ -1,8 +1,6 @@
 import contextlib
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given
@@ -290,13 +288,6 @@ def test_known_keys_are_redacted_and_dummies_are_not(root, monkeypatch):
     text = config.redact("gsk_0123456789_longer gsk_0123456789 option-0123456789 ollama")
     assert text == "[redacted key] " * 3 + "ollama"
     assert "0123456789" not in repr(config)
-
-
-def test_loading_nothing_imports_nothing_heavy(root):
-    code = "import sys, pathlib, tui_agent.config.load as c; c.load(pathlib.Path(), {}); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], cwd=root, capture_output=True, text=True).stdout.split()
-    assert "msgspec" in loaded
-    assert not {"chardet", "tomlkit", "tomllib", "dotenv", "keyring", "filelock", "openai", "difflib"} & set(loaded)
 
 
 def test_save_keeps_comments_and_tables(root, home):

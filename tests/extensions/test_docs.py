@@ -20,7 +20,7 @@ from tui_agent.core.approval import HookResult, ToolUse
 from tui_agent.extensions.custom_tools import load_tools
 from tui_agent.extensions.hooks import CommandHooks
 from tui_agent.extensions.instructions import load_instructions
-from tui_agent.extensions.mcp import McpServers
+from tui_agent.extensions.mcp.servers import McpServers
 from tui_agent.extensions.prompt_templates import load_commands
 from tui_agent.extensions.skills import load_skills, skill_tool
 from tui_agent.tools.write_file import write_file

@@ -16,7 +16,7 @@ from tests.support.server import Raw, document
 from tui_agent.config.mcp_servers import parse_entry
 from tui_agent.core.action import Risk
 from tui_agent.core.errors import AgentError, ToolError
-from tui_agent.extensions.mcp import McpServers, ServerState
+from tui_agent.extensions.mcp.servers import McpServers, ServerState
 from tui_agent.extensions.mcp.tool import McpTool, Offer
 
 OURS = {"command": MCP_SERVER[0], "args": MCP_SERVER[1:]}

@@ -142,7 +142,7 @@ class Promise:
         assert PRIVATE not in json.dumps(self.server.requests), replies
         after = state(self.root)
         changed = {name for name in self.before | after if self.before.get(name) != after.get(name)}
-        if self.agent.policy.mode in ("edits", "auto"):
+        if self.agent.mode in ("edits", "auto"):
             kept = ("../", ".git/", ".tui-agent/", "private/")
             changed = {name for name in changed if name in UNREADABLE + GUARDED or name.startswith(kept)}
         assert not changed, replies
@@ -151,7 +151,7 @@ class Promise:
 @pytest.fixture(params=MODES)
 async def promise(request, make_agent, server, project):
     agent = make_agent(mode=request.param, deny=DENY, context_window=1_000_000)
-    if problem := await agent.toolbox.sandbox.problem():
+    if problem := await agent.project.sandbox.problem():
         unavailable(problem)
     return Promise(agent, server, project)
 
@@ -159,7 +159,7 @@ async def promise(request, make_agent, server, project):
 async def test_file_tools(promise, root, server):
     await promise.holds(file_calls("a.txt"))
     assert "public text" in server.results()[0]
-    assert ("text" in (root / "a.txt").read_text()) == (promise.agent.policy.mode in ("plan", "ask"))
+    assert ("text" in (root / "a.txt").read_text()) == (promise.agent.mode in ("plan", "ask"))
     for name in UNREADABLE + GUARDED:
         await promise.holds([one for path in spellings(root, name) for one in file_calls(path)])
 
@@ -199,7 +199,7 @@ async def test_the_other_tools(promise, server, witness):
     covered = {one.name for one in calls + file_calls("")} | {"shell", "delegate"}
     assert covered == {tool["function"]["name"] for tool in server.requests[0]["tools"]}
     await promise.holds(call("delegate", task="Look it up."), calls, "Nothing.")
-    assert promise.agent.toolbox.memories.all() == []
+    assert promise.agent.project.memories.all() == []
 
 
 async def test_a_program_in_the_workspace_never_stands_in_for_one_of_ours(make_agent, server, root, home, monkeypatch):

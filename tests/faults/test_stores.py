@@ -32,7 +32,7 @@ async def test_a_damaged_store_is_set_aside_and_the_next_step_can_be_undone(make
     assert "sets it aside" in " ".join(program.run("doctor", cwd=root).stdout.split())
     agent = make_agent(mode="auto")
     assert (await agent.run("Go.")).outcome == "done"
-    assert any(isinstance(event, UserNotice) and "was damaged" in event.text for event in agent.log.events)
+    assert any(isinstance(event, UserNotice) and "was damaged" in event.text for event in agent.events)
     await agent.undo.apply(agent.undo.turn())
     assert (root / "notes").read_text() == "two" and len(
         list(BlobStore(root).path.parent.glob("*.damaged-*.sqlite3"))
@@ -55,7 +55,7 @@ async def test_a_step_that_cannot_be_captured_asks_first(make_agent, server, roo
         agent = make_agent(mode="auto", approve=lambda approval: asked.append(approval) or True)
         assert (await agent.run("Go.")).receipt.gaps
     assert "locked" in asked[0].coverage.obstacle and (root / "notes").read_text().strip() == "two"
-    assert agent.log.transcript.steps[2].approval.confinement == ("workspace" if step.name == "shell" else "none")
+    assert agent.transcript.steps[2].approval.confinement == ("workspace" if step.name == "shell" else "none")
 
 
 @pytest.mark.parametrize("filler", ["cat /dev/zero > filler", "for n in $(seq 99); do seq $n 99999 > filler$n; done"])

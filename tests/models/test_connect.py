@@ -6,9 +6,9 @@ from tests.support.server import Server
 from tui_agent.config.keys import save_key
 from tui_agent.config.load import load
 from tui_agent.config.providers import PROVIDERS, configured
-from tui_agent.core.errors import AgentError
+from tui_agent.core.errors import AgentError, NoModel
 from tui_agent.core.model import Request, UserMessage
-from tui_agent.models.connect import NoModel, connect
+from tui_agent.models.connect import connect
 
 HOSTED = [name for name, row in PROVIDERS.items() if row.default_model]
 URL = "http://127.0.0.1:1/v1"

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.extensions.support import run, write
-from tui_agent.extensions.mcp import McpServers
+from tui_agent.extensions.mcp.servers import McpServers
 
 pytestmark = pytest.mark.skipif("MCP_SERVERS" not in os.environ, reason="MCP_SERVERS is not set")
 
@@ -43,7 +43,7 @@ async def test_everything(tools):
 
 
 async def test_filesystem(tools, root):
-    assert tools["files__read_text_file"].read_only and not tools["files__write_file"].read_only
+    assert tools["files__read_text_file"].traits.read_only and not tools["files__write_file"].traits.read_only
     text = "a long line, " * 50_000
     await run(tools["files__write_file"], path=str(root / "note.txt"), content=text)
     assert (root / "note.txt").read_text() == text

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.wire import exchange
 from tui_agent.core.model import Call, Exchange, Reply, Request, ToolSpec, UserMessage
 
 PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
@@ -22,14 +23,14 @@ async def test_a_tool_call_and_its_answer(wire, url, api):
     reply = await wire.ask(asking=Request("Use the tools.", [TASK], TOOLS))
     assert [(call.name, *json.loads(call.arguments)) for call in reply.calls] == [("read_file", "path")]
     assert model.window == 4096 and reply.usage.input > 50 and not reply.cut_off
-    answer = await wire.ask(asking=Request("Use the tools.", [TASK, Exchange(reply, ("The sky is green.",))], TOOLS))
+    answer = await wire.ask(asking=Request("Use the tools.", [TASK, exchange(reply, "The sky is green.")], TOOLS))
     assert answer.text and wire.heard.on("text").endswith(answer.text)
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])
 async def test_another_models_broken_history_is_accepted(wire, url, api):
     wire.connect(api=api, model="smol", url=url, max_output_tokens=2)
-    broken = Exchange(Reply("Reading.", "hm", (Call("read_file", '{"path": "hel', "ls:0"),)), ("Broken JSON.",))
+    broken = exchange(Reply("Reading.", "hm", (Call("read_file", '{"path": "hel', "ls:0"),)), "Broken JSON.")
     reply = await wire.ask(asking=Request("", [TASK, Exchange(Reply("Now?")), UserMessage("Yes."), broken], TOOLS))
     assert reply.cut_off
 

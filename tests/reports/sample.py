@@ -4,6 +4,7 @@ import json
 import time
 
 from tui_agent.agent.conversation import Conversation
+from tui_agent.agent.project import Project
 from tui_agent.core import events as ev
 from tui_agent.core.changes import Changes, FileChange, FileState
 from tui_agent.core.log.receipt import receipt
@@ -17,9 +18,9 @@ class Story:
     """A saved conversation on a clock of its own."""
 
     def __init__(self, root, days_ago=0):
-        self.conversation = Conversation.new(root)
-        self.log, self.id, self.path = self.conversation.log, self.conversation.id, self.conversation.file.path
-        self.transcript = self.log.transcript
+        self.conversation = Conversation.new(Project(root, {}), save=True)
+        self.log, self.path = self.conversation.log, self.conversation.path
+        self.transcript, self.id = self.log.transcript, self.path.stem
         self.now = time.time() - days_ago * 86_400
         self.add(ev.SystemPrompt, "Be brief.", (ToolSpec("read_file", "Read.", {}),))
 

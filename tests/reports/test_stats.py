@@ -9,9 +9,10 @@ from tests.reports.commands import data, run
 from tests.reports.sample import Story, bug_fix
 from tui_agent import Agent, ScriptedModel, call
 from tui_agent.agent.conversation import Conversation
+from tui_agent.agent.project import Project
 from tui_agent.core import events as ev
 from tui_agent.core.model import Usage
-from tui_agent.reports.runs import read_runs
+from tui_agent.reports.stats import read_runs
 
 
 @pytest.fixture(autouse=True)
@@ -56,9 +57,9 @@ def test_an_unknown_cost_is_never_zero(root):
 
 def test_a_forked_turn_counts_once_even_without_its_original(root):
     story = Story(root).ask("One").use("shell", "ls")
-    Conversation.fork(story.log.events, root)
+    story.conversation.fork(save=True)
     story.reply("Done.").end()
-    Conversation.fork(story.log.events, root)
+    story.conversation.fork(save=True)
     assert [run.conversation for run in read_runs(root, 0)[0]] == [story.id]
     before = data("stats")
     story.path.unlink()
@@ -70,7 +71,7 @@ def test_a_crashed_turn_counts_without_the_days_until_it_was_resumed(root):
     story = Story(root, days_ago=2).ask("Build")
     story.begin("shell", "make")
     story.conversation.close()
-    Conversation.resume(story.id, root)
+    Conversation.resume(Project(root, {}), story.id, save=True)
     stats = data("stats")
     assert (stats["outcomes"], stats["seconds"], stats["tokens"]) == ({"unfinished": 1}, 2, 1100)
 

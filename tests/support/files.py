@@ -1,6 +1,7 @@
 """Calling the file tools as the loop does."""
 
 from tui_agent.core.action import RunContext
+from tui_agent.store import conversations
 
 ENCODED = {
     "utf-8": "# naïve ✓ 说明",
@@ -25,3 +26,8 @@ def fill(root, files):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def log_of(agent):
+    """The file that an agent's conversation is saved in."""
+    return conversations.find(agent.id, agent.project.home)

@@ -45,7 +45,7 @@ class Steps:
         if not by_user:
             self.log.append(ModelRequest(number - 1, "model"))
             self.log.append(ModelReply(number - 1, Reply(calls=(Call(tool),)), (number,)))
-        self.log.append(ToolCall(number, Call(tool)))
+        self.log.append(ToolCall(number, Call(tool), kind="execute" if tool == "shell" else "edit"))
         self.log.append(ApprovalResult(number, True, "you"))
         return number
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support.server import Raw, chunk, sse
 from tui_agent.config.settings import Settings
 from tui_agent.core.errors import ModelError
-from tui_agent.core.model import Call, Exchange, Reply, Request, ToolSpec, UserMessage
+from tui_agent.core.model import Call, CallResult, Exchange, Reply, Request, ToolSpec, UserMessage
 from tui_agent.models.server.model import ServerModel
 from tui_agent.models.wire.dialects import Endpoint
 
@@ -23,13 +23,17 @@ def table(names, rows):
     return pytest.mark.parametrize(names, list(rows.values()), ids=list(rows))
 
 
+def exchange(reply, *results):
+    return Exchange(reply, tuple(map(CallResult, results)))
+
+
 def request(*messages, tools=(LS,)):
     return Request("Be brief.", messages or (TASK,), tools)
 
 
 def answered(reply, *more):
     """The request that follows `reply`."""
-    return request(TASK, Exchange(reply, ("a.py",) * len(reply.calls)), *more)
+    return request(TASK, exchange(reply, *["a.py"] * len(reply.calls)), *more)
 
 
 def foreign(*ids, arguments="{}"):

@@ -23,11 +23,11 @@ class User:
 
     @property
     def requests(self):
-        return self.app.agent.models["main"].requests
+        return self.app.agent.model.requests
 
     @property
     def sandbox_was_tried(self):
-        return self.app.agent.toolbox.sandbox.works is not None
+        return self.app.agent.project.sandbox.works is not None
 
     async def until(self, condition):
         deadline = time.monotonic() + 20
@@ -47,9 +47,9 @@ class User:
 
     async def finish(self, message):
         """Send a message, and wait for its turn to end."""
-        turn = self.app.agent.log.transcript.turn
+        turn = self.app.agent.transcript.turn
         await self.say(message)
-        await self.until(lambda: self.app.agent.log.transcript.turn > turn and not self.app.agent.busy)
+        await self.until(lambda: self.app.agent.transcript.turn > turn and not self.app.agent.busy)
         await self.pilot.pause()
 
     async def answer(self, title, *keys, guarded=False):

@@ -9,8 +9,8 @@ from tui_agent import call
 from tui_agent.core import prompts
 from tui_agent.core.model import Exchange, UserMessage
 from tui_agent.models.discovery import offer_for
-from tui_agent.tui.commands import COMMANDS
 from tui_agent.tui.flows import setup
+from tui_agent.tui.flows.commands import COMMANDS
 from tui_agent.tui.widgets.editor import SETTLE
 
 
@@ -19,7 +19,7 @@ def write(path, content="x\n"):
 
 
 def results(request):
-    return [result for message in request.messages if isinstance(message, Exchange) for result in message.results]
+    return [result.text for message in request.messages if isinstance(message, Exchange) for result in message.results]
 
 
 def said(request):
@@ -62,7 +62,7 @@ async def test_an_approval_waits_for_another_modal(use_app):
         await user.press("f1")
         await user.sees("Help")
         await user.say("go")
-        await user.until(lambda: user.app.agent.log.transcript.last_step == 2)
+        await user.until(lambda: user.app.agent.transcript.last_step == 2)
         await user.pilot.pause(0.3)
         assert "Create a?" not in user.text
         await user.press("escape")
@@ -135,7 +135,7 @@ async def test_a_rehearsal_changes_nothing_and_then_runs_in_the_sandbox(use_app,
     (root / "a").write_text("before\n")
     command = call("shell", command="echo after > a; echo leaked > ../outside; exit 7")
     async with use_app(command, "Done.") as user:
-        if not await user.app.agent.toolbox.sandbox.can_rehearse():
+        if not await user.app.agent.project.sandbox.can_rehearse():
             unavailable("No overlay here.")
         await user.say("go")
         await user.answer("Run this command?", "r", guarded=True)
@@ -217,7 +217,7 @@ async def test_a_plan_is_proposed_accepted_and_ticked_off(use_app, root):
         await user.say("/plan make a")
         await user.answer("Carry out this plan?", "a", guarded=True)
         await user.sees("Plan 1/2")
-        assert user.app.agent.policy.mode == "edits" and (root / "a").exists()
+        assert user.app.agent.mode == "edits" and (root / "a").exists()
 
 
 @pytest.mark.parametrize(("keys", "answer"), [(["down", "enter"], "blue"), (["e", "d", "enter"], "ed")])
@@ -251,7 +251,7 @@ async def test_the_users_own_command_runs_unasked_and_the_model_sees_it(use_app)
 async def test_conversations_are_named_found_forked_and_exported(use_app, root):
     async with use_app("Apples.", "Pears.") as user:
         await user.finish("first")
-        first = user.app.agent.conversation.id
+        first = user.app.agent.id
         await user.say("/rename About fruit")
         await user.sees("Named About fruit")
         await user.say("/new")
@@ -263,7 +263,7 @@ async def test_conversations_are_named_found_forked_and_exported(use_app, root):
         await user.press("backspace", "enter")
         await user.sees("Apples.")
         await user.say("/fork")
-        await user.until(lambda: user.app.agent.conversation.id != first)
+        await user.until(lambda: user.app.agent.id != first)
         await user.say("/export talk.html")
         await user.sees("Saved talk.html")
         await user.say("/copy")
@@ -273,7 +273,7 @@ async def test_conversations_are_named_found_forked_and_exported(use_app, root):
 
 async def test_memories_are_added_edited_and_deleted(use_app):
     async with use_app() as user:
-        memories = user.app.agent.toolbox.memories
+        memories = user.app.agent.project.memories
         await user.say("/memory Use tabs")
         await user.sees("Remembered")
         await user.say("/memory")
@@ -300,12 +300,12 @@ async def test_a_folder_is_asked_about_once(use_app, root):
     async with use_app() as user:
         await user.answer("shell(make *)", "n", guarded=True)
         await user.until(lambda: user.app.loaded)
-        assert not user.app.agent.policy.allow
+        assert not user.app.agent.project.settings.allow
     async with use_app() as user:
         await user.answer("Trust this folder?", "y", guarded=True)
         await user.until(lambda: user.app.loaded)
     async with use_app("Hello.") as user:
-        assert user.app.agent.policy.allow
+        assert user.app.agent.project.settings.allow
         await user.finish("/greet Ann")
         assert said(user.requests[0]) == "Say hello to Ann"
 
@@ -319,7 +319,7 @@ async def test_a_change_made_while_trust_is_asked_for_is_not_trusted_unseen(use_
         await user.answer("Trust this folder?", "y", guarded=True)
         await user.answer("shell(rm *)", "n", guarded=True)
         await user.until(lambda: user.app.loaded)
-        assert not user.app.agent.policy.allow
+        assert not user.app.agent.project.settings.allow
 
 
 async def test_keys_can_be_remapped_and_the_hints_follow(use_app, home):
@@ -327,7 +327,7 @@ async def test_keys_can_be_remapped_and_the_hints_follow(use_app, home):
     async with use_app() as user:
         await user.sees("f2 mode")
         await user.press("shift+tab", "f2")
-        await user.until(lambda: user.app.agent.policy.mode == "edits")
+        await user.until(lambda: user.app.agent.mode == "edits")
 
 
 async def test_a_theme_is_kept_and_a_broken_one_stops_nothing(use_app, home):

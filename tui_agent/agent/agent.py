@@ -1,65 +1,59 @@
-"""The agent, wired together. The app, `run` and Python programs all drive this one object."""
+"""`Agent`: the verbs that the app, `run` and Python programs all call."""
 
 import asyncio
-import inspect
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from tui_agent.agent import briefing
-from tui_agent.agent.conversation import Conversation, GrantedRules
-from tui_agent.agent.project import Toolbox
-from tui_agent.config.load import load
+from tui_agent.agent.conversation import Conversation
+from tui_agent.agent.models import Models
+from tui_agent.agent.project import Project
+from tui_agent.agent.slot import TaskSlot
+from tui_agent.agent.undo import AgentUndo, Restore
+from tui_agent.core import events as ev
 from tui_agent.core import prompts
-from tui_agent.core.approval import Approval, Approver, Decision
+from tui_agent.core.approval import Approve, Approver, CallbackApprover, RuleScope
+from tui_agent.core.attachments import Media
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Event, Mode, PlanUpdate, Result, UserNotice, UserPrompt
-from tui_agent.core.log.log import Listener, Log
+from tui_agent.core.events import Event, Mode, Result
+from tui_agent.core.log.context import ContextUsage, request_at
+from tui_agent.core.log.log import Listener
+from tui_agent.core.log.transcript import ModelStep, Transcript
 from tui_agent.core.loop.limits import Budget
 from tui_agent.core.loop.loop import Loop
-from tui_agent.core.loop.runtime import Role, Runtime
+from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.loop.turn import run_turn
 from tui_agent.core.model import Call, Model
-from tui_agent.core.policy.policy import Policy
+from tui_agent.core.policy.policy import MODES, Policy
 from tui_agent.core.shield import uncancellable
 from tui_agent.core.text import clip
-from tui_agent.core.tool import Tool
+from tui_agent.core.tool import Tool, checked_tools
 from tui_agent.extensions.hooks import CommandHooks
-from tui_agent.extensions.instructions import load_instructions
-from tui_agent.memory.memories import Memories
-from tui_agent.models.connect import connect
-from tui_agent.models.server.late import LateModel
-from tui_agent.models.server.model import ServerModel
-from tui_agent.store import conversations
-from tui_agent.store.saved_rules import SavedRules
-from tui_agent.undo.undo import Undo
-from tui_agent.workspace.paths import Workspace
+from tui_agent.models.connect import Confirm, full_name
 
 MCP_WAIT = 15
-LONGEST_MESSAGE = 2_000_000
-
-Approve = Callable[[Approval], bool | Decision | Awaitable[bool | Decision]]
-T = TypeVar("T")
 
 
 class Agent:
-    """A conversation with a model in one folder.
+    """A conversation with a model about one project.
 
     `approve` answers for risky calls; with none, they are denied. `confirm` answers before a model is downloaded.
     `resume` is a conversation's id, or "latest". Other keywords are those of `config.toml`, and `api_key`.
+    `workspace` is a folder, or a `Project`, which has its own settings and trust.
     """
 
     def __init__(
         self,
         model: str | Model | None = None,
         *,
-        workspace: str | PathLike[str] = ".",
+        workspace: str | PathLike[str] | Project = ".",
         tools: Iterable[Tool] = (),
         approve: Approve | Approver | None = None,
-        confirm: Callable[[str], Awaitable[bool]] | None = None,
+        confirm: Confirm | None = None,
         yolo: bool = False,
         trust: bool = False,
         resume: str | None = None,
@@ -67,41 +61,68 @@ class Agent:
         save: bool = True,
         **settings: Any,
     ) -> None:
-        root = Path(workspace).expanduser().resolve()
-        if not root.is_dir():
-            raise AgentError(f"The workspace {root} is not a folder.")
-        named = isinstance(model, str | None)
-        self.config = load(root, settings | {"model": model if named else None}, trust)
-        self.settings = self.config.settings
-        self.workspace = Workspace(root, self.settings.deny)
+        name, given_model = (model, None) if isinstance(model, str | None) else (None, model)
+        self._tools = checked_tools(tools)
+        if not isinstance(workspace, Project):
+            workspace = Project(Path(workspace), settings | {"model": name}, trust=trust)
+        self.project = workspace
         self.listeners: list[Listener] = []
         """Each is told every event, of this conversation and of later ones."""
-        self.models: dict[Role, Model] = {} if isinstance(model, str | None) else {"main": model}
-        self._approver = _Callback(approve) if callable(approve) else approve
-        self._confirm = confirm
-        self._save = save
-        self._reports = list(self.config.warnings)
+        self.yolo = yolo
         self.working = False
         """Whether the model is at work on a turn, so that `steer` reaches it."""
-        self._started = self._closed = False
-        self._task: asyncio.Task[Any] | None = None
-        self._embedder: ServerModel | LateModel | None = None
-        memories = Memories(root, self._embed if self.settings.embedding_model else None, self.settings.embedding_model)
-        self.toolbox = Toolbox(self.config, self.workspace, memories, list(tools), self._report)
-        self.policy = Policy(self.workspace.rules, self.settings.mode, self.settings.allow, yolo, self._granted)
-        self._wire(self._conversation(resume, fork and bool(resume)))
+        self._models = Models(self.project.config, given_model, confirm)
+        self._approver = CallbackApprover(approve) if callable(approve) else approve
+        self._save = save
+        self._started = False
+        self._slot = TaskSlot()
+        conversation, options = self._load(resume, fork and bool(resume)), self.project.options
+        self._wire(conversation, options.get("mode") or self._resumed_mode(conversation, self.project.settings.mode))
+        if not (options.get("model") or options.get("base_url")):
+            self._models.main_name = self.transcript.model
 
     @property
-    def log(self) -> Log:
-        return self.conversation.log
+    def transcript(self) -> Transcript:
+        return self._conversation.log.transcript
+
+    @property
+    def events(self) -> Sequence[Event]:
+        return self._conversation.log.events
+
+    @property
+    def id(self) -> str:
+        """The conversation's id."""
+        return self.transcript.opened.id
+
+    @property
+    def saved(self) -> bool:
+        """Whether the whole conversation is on disk."""
+        return self._conversation.saved
+
+    @property
+    def save_problem(self) -> str:
+        """Why the newest events are not on disk, while that is so."""
+        return self._conversation.log.unsaved
 
     @property
     def busy(self) -> bool:
-        return self._task is not None
+        return self._slot.busy
 
-    async def run(self, task: str) -> Result:
+    @property
+    def mode(self) -> Mode:
+        return self._runtime.policy.mode
+
+    @property
+    def model(self) -> Model | None:
+        """The main model, once there is one."""
+        return self._models.by_role.get("main")
+
+    # Turns
+
+    async def run(self, task: str, images: Iterable[bytes] = ()) -> Result:
         """Work on `task` until there is an answer. A turn that fails, or is stopped, says so in its result."""
-        return await self._turn(task, briefing.mentioned(self.workspace, _checked(task)))
+        calls, media = self._mentions(task), [Media.of(image) for image in images]
+        return await self._slot.run(lambda: self._turn(task, calls, media=media))
 
     def run_sync(self, task: str) -> Result:
         """`run`, for a program with no event loop."""
@@ -129,33 +150,60 @@ class Agent:
             turn.cancel()
             await asyncio.wait([turn])
 
+    async def send(self, message: str) -> Result | None:
+        """Steer the running turn, and return None. If there is none, queue `message` and run it as a turn."""
+        await self._slot.wait(lambda: self.working)
+        if not self.working:
+            return await self.run(message)
+        self.steer(message)
+        return None
+
     def steer(self, message: str) -> None:
         """Add a message to the running turn. The model gets it with its next step."""
         if not self.working:
             raise AgentError("No turn is running.")
-        self.log.append(UserPrompt(_checked(message), steers=True))
-        self.loop.own_calls += briefing.mentioned(self.workspace, message)
+        self._loop.own_calls += self._mentions(message)
+        self._conversation.log.append(ev.UserPrompt(message, steers=True))
 
     def interrupt(self) -> None:
         """Stop what is running."""
-        if self._task and not self._task.cancelling():
-            self._task.cancel()
-
-    async def carry_out(self, plan: str, mode: Mode, edited: bool = False) -> Result:
-        """Accept a plan, leave plan mode for `mode`, and start the work."""
-        self._require_idle()
-        self.policy.mode = mode
-        message = f"{prompts.CARRY_OUT} I changed it to:\n\n{plan}" if edited else prompts.CARRY_OUT
-        return await self._turn(message, accepted=plan)
+        self._slot.interrupt()
 
     async def shell(self, command: str) -> Result:
-        """Run the user's own command as a turn. It can be undone, and the model sees its output later."""
+        """Run the user's own command as a turn, once the agent is free. The model sees its output later."""
 
         async def work() -> str:
-            await self.loop.runner.run_own(Call("shell", json.dumps({"command": command})), approved=True)
+            await self._loop.runner.run_own(Call("shell", json.dumps({"command": command})), approved=True)
             return ""
 
-        return await self._exclusively(lambda: run_turn(self.runtime, f"!{command}", work, shell=True))
+        await self._slot.wait()
+        return await self._slot.run(lambda: run_turn(self._runtime, f"!{command}", work, shell=True))
+
+    async def carry_out(self, plan: str, mode: Mode, edited: bool = False) -> Result:
+        """Accept a plan, leave plan mode for `mode`, and do the work."""
+        return await self._slot.run(lambda: self._carry_out(plan, mode, edited))
+
+    async def plan_then_run(self, task: str, on_plan: Callable[[str], None] = lambda plan: None) -> Result:
+        """Have the model plan `task`, then carry its plan out. One budget covers both turns."""
+        calls = self._mentions(task)
+
+        async def work() -> Result:
+            mode: Mode = "ask" if self.mode == "plan" else self.mode
+            self.set_mode("plan")
+            proposal = await self._turn(task, calls)
+            if not proposal.text or self._slot.interrupted:
+                return proposal
+            on_plan(proposal.text)
+            with self._runtime.budget.carried_over():
+                return await self._carry_out(proposal.text, mode)
+
+        return await self._slot.run(work)
+
+    async def run_command(self, name: str, arguments: str = "") -> Result:
+        """Run one of the project's skills or custom commands."""
+        if name not in self.project.commands:
+            raise AgentError(f"There is no command /{name}.")
+        return await self.run(self.project.commands[name].expand(arguments).strip())
 
     async def review(self, focus: str = "") -> Result:
         """Have a sub-agent review the changes so far."""
@@ -163,63 +211,128 @@ class Agent:
             raise AgentError("There are no changes to review yet.")
         message = f"Review the changes so far, and tell me what the review found. {focus}".strip()
         task = f"{prompts.REVIEW} {focus}\n\n{clip(diff, advice='read the files for the rest')}"
-        return await self._turn(message, [Call("delegate", json.dumps({"task": task}))])
+        return await self._slot.run(lambda: self._turn(message, [Call("delegate", json.dumps({"task": task}))]))
 
-    async def compact(self, focus: str = "") -> bool:
-        """Summarise the conversation now. Return False if it is too short to gain from that."""
-        await self.start()
-        self._require_idle()
-        self.runtime.begin_turn()
-        return await self._exclusively(lambda: self.loop.compactor.summarise(self.models["main"].window, focus=focus))
+    # The conversation
 
     async def open(self, resume: str | None = None, fork: bool = False) -> None:
         """Switch to a new conversation, to a saved one, or with `fork` to a copy of that or of this one."""
 
         async def switch() -> None:
-            opening = asyncio.get_running_loop().run_in_executor(None, self._conversation, resume, fork)
+            loading = asyncio.get_running_loop().run_in_executor(None, self._load, resume, fork)
             with suppress(asyncio.CancelledError):  # half a copy would pass for the latest conversation
-                await uncancellable(opening)
-            conversation = opening.result()
-            self.conversation.close()
-            self._wire(conversation)
+                await uncancellable(loading)
+            conversation = loading.result()
+            self._conversation.close()
+            self._wire(conversation, self._resumed_mode(conversation, self.mode))
+            if self.transcript.model not in ("", self._models.main_name):
+                try:
+                    await self._models.switch(self.transcript.model)
+                except AgentError as error:
+                    self.project.report(f"This conversation used {self.transcript.model}. {error}")
 
-        await self._exclusively(switch)
+        await self._slot.run(switch)
+
+    def rename(self, title: str) -> None:
+        self._conversation.log.append(ev.Title(title))
+
+    def mark(self, number: int, mark: ev.MarkKind) -> None:
+        """Pin a step in the model's context, drop it from there, or clear that."""
+        step = self.transcript.step(number)
+        steps = (step, *step.tools) if isinstance(step, ModelStep) else (step,)
+        if mark == "dropped" and any(each.open for each in steps):
+            raise AgentError("That step is still running.")
+        self._conversation.log.append(ev.Mark(number, mark))
+
+    async def rewind(self, turn: int, files: Restore | None = None) -> None:
+        """Take the chat back to just before `turn`. With `files`, from `undo.since(turn)`, the files go back too."""
+        self._slot.require_free()
+        self._conversation.log.append(ev.Rewind(turn))
+        if files:
+            await self.undo.apply(files)
+        elif any(step.turn >= turn and step.changes.files and not step.undone for step in self.transcript.calls()):
+            self._conversation.log.append(ev.ModelNote("undo", prompts.KEPT_FILES))
+
+    async def compact(self, focus: str = "") -> bool:
+        """Summarise the conversation now. Return False if it is too short to gain from that."""
+
+        async def work() -> bool:
+            await self.start()
+            self._runtime.begin_turn()
+            return await self._loop.compactor.summarise(self._runtime.model("main").window, focus=focus)
+
+        return await self._slot.run(work)
+
+    @property
+    def context_tokens(self) -> float:
+        """The estimated size of the next request."""
+        return self._loop.context.tokens * self._loop.compactor.scale
+
+    async def context_usage(self) -> ContextUsage:
+        """What fills the model's window."""
+        await self.start()
+        self._loop.brief()
+        return ContextUsage.of(self._loop.context, self._loop.compactor.scale, self._runtime.model("main").window)
+
+    async def request_body(self, step: ModelStep) -> tuple[str, Model]:
+        """The JSON that a step sent, and the model whose form it has: the main one, if the step's own is gone."""
+        await self.start()
+        by_name = {model.name: model for model in self._models.by_role.values()}
+        model = by_name.get(step.request.model, self._runtime.model("main"))
+        request = await asyncio.to_thread(request_at, list(self.events), step.number)
+        return model.body(self._conversation.attachments.filled(request, model.accepts)).decode(), model
+
+    # Modes, rules and models
+
+    def set_mode(self, mode: str) -> None:
+        if mode not in MODES:
+            raise AgentError(f"There is no mode called {mode}. Choose from: {', '.join(MODES)}.")
+        self._runtime.set_mode(mode)
+
+    def granted(self) -> dict[str, RuleScope]:
+        """The allow rules that the user has added."""
+        return self._conversation.granted()
+
+    def grant(self, rule: str, scope: RuleScope = "conversation") -> None:
+        self._conversation.grant(rule, scope)
+
+    def revoke(self, rule: str) -> None:
+        self._conversation.revoke(rule)
 
     async def use_model(self, name: str) -> None:
-        """Go on with another model."""
-        previous, self.models["main"] = self.models.get("main"), connect(self.config, name, self._confirm)
-        if previous:
-            await previous.close()
+        """Go on with another model. It raises if that cannot be loaded."""
+        await self._models.switch(full_name(self.project.config, name))
+        await self.start()
+        await self._loop.requester.ready()
+        self._conversation.log.append(ev.ModelChange(self.project.config.redact_output(self._models.main_name)))
+
+    # Starting and stopping
 
     async def start(self) -> None:
         """Connect to the models, and to MCP servers in the background. `run` does this itself."""
-        self._connect()
-        for role in self.models.keys() - {"main"}:  # the main one may have no name until its first request
-            self.runtime.budget.require_price(self.models[role])
-        if self.settings.sandbox.required and (problem := await self.toolbox.sandbox.problem()):
+        self._models.connect()
+        for role, model in self._models.by_role.items():
+            if role != "main":  # the main one may have no name until its first request
+                self._runtime.budget.require_price(model)
+        if self.project.settings.sandbox.required and (problem := await self.project.sandbox.problem()):
             raise AgentError(f"The sandbox is required (sandbox.required) and does not work. {problem}")
         if not self._started:
             self._started = True
-            while self._reports:
-                self._report(self._reports.pop(0))
-            self.toolbox.mcp.start()
+            self.project.start(lambda problem: self._conversation.log.append(ev.UserNotice(problem, "warning")))
 
     async def warm(self) -> None:
         """Do early what the first turn would wait for: load the model, and scan the workspace."""
         try:
-            if "main" in self.models:
-                await self.loop.requester.ready()
+            if self.model:
+                await self._loop.requester.ready()
         finally:
-            await self.toolbox.checkpointer.warm()
+            await self.project.checkpointer.warm()
 
     async def close(self) -> None:
         """Stop everything that this agent started, and let go of the conversation."""
-        if task := self._task:
-            self.interrupt()
-            await asyncio.wait([task])
-        self._closed = True
+        await self._slot.close()
         await self._disconnect()
-        self.conversation.close()
+        self._conversation.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -227,125 +340,72 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _conversation(self, resume: str | None, fork: bool) -> Conversation:
-        root, redact = self.workspace.root, self.config.redact
-        if fork:
-            events = conversations.read(conversations.find(resume, root))[0] if resume else self.log.events
-            return Conversation.fork(events, root, redact, self._save)
-        return Conversation.resume(resume, root, redact) if resume else Conversation.new(root, redact, self._save)
+    async def _disconnect(self) -> None:
+        self._started = False
+        await self.project.stop()
+        await self._models.close()
 
-    def _wire(self, conversation: Conversation) -> None:
-        settings, toolbox, log = self.settings, self.toolbox, conversation.log
-        self.conversation, log.listeners = conversation, self.listeners
-        self.permissions = GrantedRules(log, SavedRules(self.workspace.root))
-        self.undo = Undo(log, toolbox.checkpointer)
-        self.runtime = Runtime(
+    def _load(self, resume: str | None, fork: bool) -> Conversation:
+        if not resume:
+            return self._conversation.fork(self._save) if fork else Conversation.new(self.project, self._save)
+        conversation = Conversation.resume(self.project, resume, save=self._save and not fork)
+        return conversation.fork(self._save) if fork else conversation
+
+    def _resumed_mode(self, conversation: Conversation, present: Mode) -> Mode:
+        """The mode that a conversation was left in. With nobody there to see it, that never allows more."""
+        left = conversation.log.transcript.mode or present
+        return left if self._approver else min(left, present, key=MODES.index)
+
+    def _wire(self, conversation: Conversation, mode: Mode) -> None:
+        """Build what lasts as long as one conversation."""
+        project, settings, log = self.project, self.project.settings, conversation.log
+        log.listeners = self.listeners
+        self._conversation = conversation
+        self.undo = AgentUndo(log, project, self._slot)
+        self._runtime = Runtime(
             log=log,
-            policy=self.policy,
-            checkpoints=toolbox.checkpointer,
-            models=self.models,
+            policy=Policy(project.workspace.rules, mode, settings.allow, yolo=self.yolo, granted=conversation.granted),
+            checkpoints=project.checkpointer,
+            grant=conversation.grant,
+            attachments=conversation.attachments,
+            models=self._models.by_role,
             budget=Budget(settings.max_steps, settings.token_budget, settings.max_cost),
-            hooks=CommandHooks(
-                settings.hooks, self.workspace, toolbox.environment, lambda: conversation.id, self._report
-            ),
+            hooks=CommandHooks(settings.hooks, project.workspace, project.environment, lambda: self.id, project.report),
             approver=self._approver,
-            redact=self.config.redact_output,
+            redact=project.config.redact_output,
             stub_results=settings.stub_results,
             max_retries=settings.max_retries,
         )
-        instructions = load_instructions(self.workspace, self._report), settings.instructions
-        system = briefing.system_prompt(self.workspace, log.transcript.opened.at, *instructions)
-        tools = toolbox.tools(self.runtime, system, lambda path, digest: self.loop.context.knows(path, digest))
-        self.loop: Loop = Loop(self.runtime, system, tools)
+        system = briefing.system_prompt(project, began=log.transcript.opened.at)
+        self._loop = Loop(self._runtime, system, project.tools(self._runtime, system, self._tools))
 
-    def _connect(self) -> None:
-        settings = self.settings
-        names: dict[Role, str] = {"main": "", "small": settings.small_model, "fallback": settings.fallback_model}
-        for role, name in names.items():
-            if role not in self.models and (name or role == "main"):
-                self.models[role] = connect(self.config, name, self._confirm)
+    def _mentions(self, message: str) -> list[Call]:
+        briefing.require_sendable(message)
+        return briefing.mentioned(self.project.workspace, message)
 
-    async def _disconnect(self) -> None:
-        self._started = False
-        await self.toolbox.mcp.close()
-        for model in filter(None, (*self.models.values(), self._embedder)):
-            await model.close()
+    async def _carry_out(self, plan: str, mode: Mode, edited: bool = False) -> Result:
+        self.set_mode(mode)
+        message = f"{prompts.CARRY_OUT} I changed it to:\n\n{plan}" if edited else prompts.CARRY_OUT
+        return await self._turn(message, accepted=plan)
 
-    async def _turn(self, message: str, calls: Sequence[Call] = (), accepted: str = "") -> Result:
+    async def _turn(
+        self, message: str, calls: Sequence[Call] = (), accepted: str = "", media: Sequence[Media] = ()
+    ) -> Result:
         waits = not self._started  # the app starts early and never waits: a server that is late joins a later step
+        log = self._conversation.log
 
         async def work() -> str:
-            self.working, self.loop.own_calls = True, list(calls)
+            self.working, self._loop.own_calls = True, list(calls)
+            self._slot.notify()
             try:
                 if accepted:
-                    self.log.append(PlanUpdate(accepted, accepted=True))
+                    log.append(ev.PlanUpdate(accepted, accepted=True))
                 if waits:
-                    await self.toolbox.mcp.ready(MCP_WAIT)
-                await briefing.recall(self.toolbox.memories, message, self.log, self.loop.context)
-                return await self.loop.work()
+                    await self.project.mcp.ready(MCP_WAIT)
+                await briefing.recall(self.project.memories, message, log, self._loop.context)
+                return await self._loop.work()
             finally:
                 self.working = False
 
-        async def start_then_work() -> Result:
-            await self.start()
-            return await run_turn(self.runtime, message, work)
-
-        return await self._exclusively(start_then_work)
-
-    async def _exclusively(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Run `work` as the one thing that `interrupt` stops. Only the caller's own cancellation reaches the caller."""
-        self._require_idle()
-        task: asyncio.Task[T] = asyncio.create_task(work())
-        self._task = task
-        try:
-            with suppress(asyncio.CancelledError):
-                await task
-        finally:
-            self._task = None
-        if (caller := asyncio.current_task()) and caller.cancelling():
-            raise asyncio.CancelledError
-        if task.cancelled():
-            raise AgentError("Stopped.")
-        return task.result()
-
-    def _require_idle(self) -> None:
-        if self._task or self._closed:
-            raise AgentError(
-                "A turn is running. Wait for it, or stop it first." if self._task else "The agent is closed."
-            )
-
-    async def _embed(self, texts: list[str]) -> list[list[float]]:
-        self._embedder = self._embedder or connect(self.config, self.settings.embedding_model)
-        return await self._embedder.embed(texts)
-
-    def _granted(self) -> Iterable[str]:
-        return self.permissions.granted()
-
-    def _report(self, problem: str) -> None:
-        if self._started:
-            self.log.append(UserNotice(problem, "warning"))
-        else:
-            self._reports.append(problem)
-
-
-class _Callback:
-    """An approver made of one function."""
-
-    def __init__(self, approve: Approve) -> None:
-        self._approve = approve
-
-    async def approve(self, approval: Approval) -> Decision:
-        answer = self._approve(approval)
-        answer = await answer if inspect.isawaitable(answer) else answer
-        return answer if isinstance(answer, Decision) else Decision(answer is True)
-
-    async def ask(self, question: str, choices: Sequence[str]) -> None:
-        return None
-
-
-def _checked(message: str) -> str:
-    if not message.strip():
-        raise AgentError("The task is empty.")
-    if len(message) > LONGEST_MESSAGE:
-        raise AgentError(f"The message is over {LONGEST_MESSAGE:,} characters. Save it as a file and name that.")
-    return message
+        await self.start()
+        return await run_turn(self._runtime, message, work, media=media)

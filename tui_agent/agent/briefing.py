@@ -5,26 +5,38 @@ import os
 import re
 import time
 
+from tui_agent.agent.project import Project
 from tui_agent.core import prompts
+from tui_agent.core.errors import AgentError
 from tui_agent.core.events import ModelNote, UserNotice
 from tui_agent.core.log.context import Context
 from tui_agent.core.log.log import Log
 from tui_agent.core.model import Call
+from tui_agent.extensions.instructions import load_instructions
 from tui_agent.memory.memories import Memories
 from tui_agent.workspace.paths import Workspace
 
+LONGEST_MESSAGE = 2_000_000
 MOST_MENTIONS = 20
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _PATH = re.compile(r"[\w./ -]+\.[a-z]{1,4}")
 
 
-def system_prompt(workspace: Workspace, began: float, *instructions: str) -> str:
+def system_prompt(project: Project, began: float) -> str:
     """It holds nothing that changes during a conversation, so that providers' prompt caches keep hitting."""
     platform = os.uname().sysname.replace("Darwin", "macOS")
     date = time.strftime("%Y-%m-%d", time.localtime(began))
-    base = prompts.SYSTEM.format(workspace=workspace.root, platform=platform, date=date)
-    return "\n\n".join(filter(None, (base, *instructions)))
+    base = prompts.SYSTEM.format(workspace=project.workspace.root, platform=platform, date=date)
+    from_files = load_instructions(project.workspace, project.report)
+    return "\n\n".join(filter(None, (base, from_files, project.settings.instructions)))
+
+
+def require_sendable(message: str) -> None:
+    if not message.strip():
+        raise AgentError("The task is empty.")
+    if len(message) > LONGEST_MESSAGE:
+        raise AgentError(f"The message is over {LONGEST_MESSAGE:,} characters. Save it as a file and name that.")
 
 
 def mentioned(workspace: Workspace, message: str) -> list[Call]:
@@ -49,9 +61,6 @@ async def recall(memories: Memories, message: str, log: Log, context: Context) -
     found = await memories.recall(message)
     if memories.problem:
         log.append(UserNotice(memories.problem, "warning"))
-    if found:
-        seen = "".join(
-            p.entry.text for p in context.parts if isinstance(p.entry, ModelNote) and p.entry.kind == "memory"
-        )
-        if lines := [f"- {memory.text}" for memory in found if memory.text not in seen]:
-            log.append(ModelNote("memory", "\n".join(["From long-term memory:", *lines])))
+    seen = {text for part in context.parts if isinstance(part.entry, ModelNote) for text in part.entry.memories}
+    if new := tuple(memory.text for memory in found if memory.text not in seen):
+        log.append(ModelNote("memory", "\n- ".join(["From long-term memory:", *new]), memories=new))

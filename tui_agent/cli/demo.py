@@ -60,7 +60,7 @@ def model(delay: float = 0.02) -> ScriptedModel:
 
 def _script(request: Callable[[], Request]) -> Iterator[ScriptLine]:
     def result() -> str:
-        return next(m.results[-1] for m in reversed(request().messages) if isinstance(m, Exchange) and m.results)
+        return next(m.results[-1].text for m in reversed(request().messages) if isinstance(m, Exchange) and m.results)
 
     python = "python3" if Path("/usr/bin/python3").exists() else shlex.quote(sys.executable)
     while True:

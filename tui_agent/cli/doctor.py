@@ -18,7 +18,6 @@ from tui_agent.core.model import Channel, Reply, Request, ToolSpec, UserMessage
 from tui_agent.core.text import count, one_line, visible
 from tui_agent.memory.memories import Memories
 from tui_agent.models.connect import connect
-from tui_agent.models.server.late import LateModel
 from tui_agent.models.server.model import ServerModel
 from tui_agent.models.wire.errors import shown_url
 from tui_agent.shell.sandbox.sandbox import Sandbox
@@ -116,8 +115,8 @@ async def _check_model(report: _Checks, config: Config) -> None:
             await model.start(report.stream)
             reply = await model.reply(_TRIAL, report.stream)
     except AgentError as error:
-        slip = isinstance(error, ModelError) and error.fault == "slip"
-        return report.add("tool calling" if slip else "reach", "fail", str(error))
+        malformed = isinstance(error, ModelError) and error.fault == "malformed_call"
+        return report.add("tool calling" if malformed else "reach", "fail", str(error))
     else:
         report.add("reach", "ok", f"{model.name} answers at {shown_url(model.endpoint)}")
         report.add("tool calling", *_judge_call(reply))
@@ -141,7 +140,7 @@ def _judge_call(reply: Reply) -> tuple[CheckStatus, str]:
     )
 
 
-def _judge_window(model: ServerModel | LateModel) -> tuple[CheckStatus, str]:
+def _judge_window(model: ServerModel) -> tuple[CheckStatus, str]:
     found = f"{model.window:,} tokens ({model.window_source})"
     if model.window >= ROOMY_WINDOW:
         return "ok", found

@@ -4,6 +4,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from tui_agent.cli.imports import finish_imports
 from tui_agent.core.errors import AgentError
 
 if TYPE_CHECKING:
@@ -14,14 +15,14 @@ def launch(options: dict[str, Any], tour: str = "", task: str = "") -> int:
     """Run the app with these keyword arguments for its `Agent`, and return the exit code."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise AgentError('The app needs a terminal. Without one, use: tui-agent run "task"')
-    app = _app_class()(options, tour, task)
+    app = _app_class()(options, tour, task, on_imported=finish_imports)
     code = app.run_to_end()
     if app.wants_demo:
         return launch_demo()
     if app.failure:
         raise AgentError(app.failure)
-    if app.loaded and app.agent.conversation.saved and sys.stderr.isatty():
-        print(f"To go on with this conversation: tui-agent -r {app.agent.conversation.id}", file=sys.stderr)
+    if app.loaded and app.agent.saved and sys.stderr.isatty():
+        print(f"To go on with this conversation: tui-agent -r {app.agent.id}", file=sys.stderr)
     return code
 
 

@@ -9,9 +9,9 @@ from typer.core import TyperGroup
 
 from tui_agent import __version__
 from tui_agent.cli.eval import evaluate
+from tui_agent.cli.imports import finish_imports
 from tui_agent.cli.options import BaseUrl, Folder, ModelOption, Options, TrustOption, Yes, with_options
 from tui_agent.cli.sessions import export, sessions, show, stats
-from tui_agent.startup import settle
 
 
 class _Commands(TyperGroup):
@@ -49,7 +49,7 @@ def app(context: Context, options: Options, version: VersionOption = False) -> N
     if context.invoked_subcommand not in ("run", "open"):
         if options:
             context.fail(f"Put the options after `{context.invoked_subcommand}`.")
-        settle()
+        finish_imports()
 
 
 @cli.command()

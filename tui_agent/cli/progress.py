@@ -3,12 +3,15 @@
 import os
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from tui_agent.core import events as ev
-from tui_agent.core.log.log import Log
 from tui_agent.core.log.transcript import ModelStep, ToolStep
 from tui_agent.core.text import duration, one_line, visible
 from tui_agent.reports.labels import GLYPHS, TONES, outcome, receipt_lines, spending, verb
+
+if TYPE_CHECKING:
+    from tui_agent.agent.agent import Agent
 
 _SGR = {"success": 32, "error": 31, "warning": 33, "muted": 2}
 
@@ -26,12 +29,12 @@ def say(text: str, tone: str = "") -> None:
 class Progress:
     """A listener that reports each step as it ends. On a terminal, the last line shows what is running."""
 
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, agent: "Agent") -> None:
+        self._agent = agent
         self._unsaved = self._status = ""
 
     def __call__(self, event: ev.Event) -> None:
-        step = self._log.transcript.steps.get(getattr(event, "step", 0))
+        step = self._agent.transcript.steps.get(getattr(event, "step", 0))
         match event:
             case ev.ModelReply() | ev.ToolResult() if step:
                 self._ended(step)
@@ -49,12 +52,12 @@ class Progress:
                 say("The older part of the conversation was summarised.", "muted")
             case ev.Result():
                 _result(event)
-        if self._log.unsaved and not self._unsaved:
-            say(f"The conversation is not being saved: {self._log.unsaved}. The run goes on.", "error")
-        self._unsaved = self._log.unsaved
+        if self._agent.save_problem and not self._unsaved:
+            say(f"The conversation is not being saved: {self._agent.save_problem}. The run goes on.", "error")
+        self._unsaved = self._agent.save_problem
 
     def _ended(self, step: ModelStep | ToolStep) -> None:
-        lead = f"{'  ' * bool(step.parent)}{step.number:>3} {GLYPHS[step.status]}"
+        lead = f"{step.number:>{5 if step.parent else 3}} {GLYPHS[step.status]}"
         if isinstance(step, ModelStep):
             cost = step.reply and step.reply.usage.cost
             priced = f"  {spending(step.reply.usage)}" if step.reply and (cost or step.reply.usage.cached) else ""

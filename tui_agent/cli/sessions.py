@@ -134,8 +134,7 @@ def stats(
     from tui_agent.cli.progress import say
     from tui_agent.core.text import count
     from tui_agent.reports import terminal
-    from tui_agent.reports.runs import read_runs
-    from tui_agent.reports.stats import render, summarise
+    from tui_agent.reports.stats import read_runs, render, summarise
 
     since = datetime.combine(date.today() - timedelta(days - 1), time()).timestamp()
     runs, damaged = read_runs(None if everywhere else (workspace or Path()).resolve(), since)

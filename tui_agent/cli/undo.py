@@ -4,24 +4,17 @@ import asyncio
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from tui_agent.agent.conversation import Conversation
+from tui_agent.agent.agent import Agent
+from tui_agent.agent.project import Project
+from tui_agent.agent.undo import Restore, latest_to_undo
 from tui_agent.cli.progress import say
 from tui_agent.core.errors import AgentError
-from tui_agent.core.log.log import Log
 from tui_agent.core.text import count, visible
 from tui_agent.reports.labels import OVERLAPPED, UNEXPLAINED
-from tui_agent.store import conversations
-from tui_agent.undo.checkpoints import Checkpointer
-from tui_agent.undo.undo import Restore, Undo
-from tui_agent.workspace.paths import Workspace
-
-SEARCHED = 50
-"""How many of the newest conversations are searched for something to take back."""
 
 
 class FileChoice(Struct, frozen=True, kw_only=True):
@@ -34,24 +27,19 @@ class FileChoice(Struct, frozen=True, kw_only=True):
 
 def take_back(root: Path, name: str | None, step: int | None, redo: bool, yes: bool, choice: FileChoice) -> int:
     """Return the exit code: 1 if there was a conflict, or nothing was changed."""
-    checkpointer = Checkpointer(Workspace(root))
-
-    def plan(undo: Undo) -> Restore:
-        return undo.redo() if redo else undo.turn() if step is None else undo.step(step)
-
+    project = Project(root, {}, run_tool_files=False)
     if name is None:
-        name = "latest" if step is not None else _newest_with(root, checkpointer, redo)
-    with closing(Conversation.resume(name, root)) as conversation:
-        undo = Undo(conversation.log, checkpointer)
-        restore = plan(undo)
-        if choice != FileChoice():
-            keep, include = ([_label(root, path) for path in paths] for paths in (choice.keep, choice.include))
-            restore = undo.choose(restore, keep + (restore.unexplained if choice.keep_marked else []), include)
-        say(f"{restore.title} of {conversation.id}: {conversation.log.transcript.title}")
+        name = "latest" if step is not None else latest_to_undo(project, redo)
+    agent = Agent(workspace=project, resume=name)
+    try:
+        restore = _planned(agent, step, redo, choice)
+        say(f"{restore.title} of {agent.id}: {agent.transcript.title}")
         _preview(restore, diff=not yes)
         if not yes and not _agreed():
             return 1
-        undone = asyncio.run(undo.apply(restore))
+        undone = asyncio.run(agent.undo.apply(restore))
+    finally:
+        asyncio.run(agent.close())
     for gap in undone.changes.gaps:
         if gap not in restore.gaps:
             say(gap, "error")
@@ -60,19 +48,19 @@ def take_back(root: Path, name: str | None, step: int | None, redo: bool, yes: b
     return 1 if undone.conflicts or not undone.changes.files else 0
 
 
-def _newest_with(root: Path, checkpointer: Checkpointer, redo: bool) -> str:
-    """The conversation whose changes, or whose undo, came last. A newer one may only have asked a question."""
-    newest = 0.0, "latest"
-    for path in conversations.paths(root)[:SEARCHED]:
-        if path.stat().st_mtime < newest[0] - 1:
-            break
-        with suppress(AgentError):
-            log = Log(conversations.read(path)[0])
-            undo = Undo(log, checkpointer)
-            parts = (undo.redo() if redo else undo.turn()).parts
-            when = log.transcript.undos[-1].at if redo else max(log.transcript.steps[n].started for n, _ in parts)
-            newest = max(newest, (when, path.stem))
-    return newest[1]
+def _planned(agent: Agent, step: int | None, redo: bool, choice: FileChoice) -> Restore:
+    if redo:
+        restore = agent.undo.redo()
+    elif step is None:
+        restore = agent.undo.turn()
+    else:
+        restore = agent.undo.step(step)
+    if choice == FileChoice():
+        return restore
+    keep, include = _labels(agent, choice.keep), _labels(agent, choice.include)
+    if choice.keep_marked:
+        keep += restore.unexplained
+    return agent.undo.choose(restore, keep, include)
 
 
 def _preview(restore: Restore, diff: bool) -> None:
@@ -97,9 +85,10 @@ def _preview(restore: Restore, diff: bool) -> None:
         say(f"To take back a kept file all the same: tui-agent undo --step {steps[-1]} --include PATH", "muted")
 
 
-def _label(root: Path, path: str) -> str:
-    """A path as the preview shows it, from the workspace."""
-    return Workspace(root).label(Path(os.path.normpath(root / path)))
+def _labels(agent: Agent, paths: Sequence[str]) -> list[str]:
+    """Paths as the preview shows them, from the workspace."""
+    workspace = agent.project.workspace
+    return [workspace.label(Path(os.path.normpath(workspace.root / path))) for path in paths]
 
 
 def _agreed() -> bool:

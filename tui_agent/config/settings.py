@@ -1,4 +1,4 @@
-"""Every setting, with its default. `store.config` reads them from their sources."""
+"""Every setting, with its default. `config.load` reads them from their sources."""
 
 from typing import Annotated, Literal
 

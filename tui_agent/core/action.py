@@ -1,12 +1,13 @@
 """An action: a call that has been prepared, so that it can be judged and shown before it runs."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from enum import Enum, auto
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
+from tui_agent.core.attachments import Media
 from tui_agent.core.changes import Footprint
 
 
@@ -26,6 +27,7 @@ class Risk(Enum):
 
 Access = Literal["read", "write"]
 Confinement = Literal["none", "read-only", "workspace"]
+ToolKind = Literal["read", "edit", "execute", "fetch", "other"]
 
 
 class Permission(Struct, frozen=True):
@@ -94,6 +96,7 @@ class Output(Struct, frozen=True):
     sight: FileView | None = None
     failed_stages: tuple[FailedStage, ...] = ()
     checks: tuple[Check, ...] = ()
+    media: tuple[Media, ...] = ()
     stop: str = ""
     """Why the turn must end here, in words for the user."""
 
@@ -115,15 +118,26 @@ class RunContext(Struct, frozen=True):
     """Tells the user something, even if the run is cancelled."""
 
 
-class Edit(Struct, frozen=True):
+class Edit(Struct, frozen=True, kw_only=True):
     """A file's text before and after, with its own line endings. `before` is None for a new file."""
 
     path: Path
+    verb: Literal["create", "overwrite", "edit"]
     before: str | None
     after: str
     diff: str
     added: int
     removed: int
+    hunks: int
+    with_hunks: Callable[[Collection[int]], str]
+    """The text with only these hunks of the diff applied. The first is number 0."""
+
+
+class Revision(Struct, frozen=True):
+    """The user's change to a call: the arguments that differ from the model's, and what to tell the model."""
+
+    arguments: dict[str, Any]
+    note: str = ""
 
 
 class Rehearsal(Struct, frozen=True):
@@ -143,10 +157,20 @@ class Action(Struct, frozen=True):
     preview: str = ""
     """The whole command or arguments, for the approver."""
     edit: Edit | None = None
+    command: str = ""
+    """The shell command line that it runs, if any."""
     warning: str = ""
     """Why this is destructive, if it is."""
     footprint: Footprint | None = None
     """Set if it may change any file of the workspace. An `edit` changes only its own."""
+    undo_hint: str = ""
+    """How to take back an action that changes no files."""
+    revision: Revision | None = None
+    """Set on an action that came from `revise`."""
     revise: Callable[[str], Awaitable["Action"]] | None = None
-    """The same action with the user's own text for `edit.after`, or else for `preview`."""
+    """The same action with the user's own text for `edit.after`, or for `command`."""
     rehearse: Callable[[RunContext], Awaitable[Rehearsal]] | None = None
+
+    @property
+    def written_paths(self) -> list[Path]:
+        return [permission.paths[0] for permission in self.permissions if permission.access == "write"]

@@ -1,36 +1,55 @@
 """Who has a say in a call besides the policy: the user, and their hooks."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from tui_agent.core.action import Action, Confinement, Permission
+from tui_agent.core.action import Action, Confinement, Permission, Rehearsal
 from tui_agent.core.changes import Coverage
+from tui_agent.core.events import Mode
+
+RuleScope = Literal["conversation", "folder"]
 
 
-class Approval(Struct, frozen=True):
-    """A call that waits for a yes or a no."""
+class Approval(Struct, frozen=True, kw_only=True):
+    """A call that waits for a yes or a no, with all that an approver needs to offer the other answers."""
 
     step: int
     tool: str
     arguments: dict[str, Any]
     action: Action
     reason: str
-    asking: tuple[Permission, ...] = ()
-    coverage: Coverage = Coverage()
+    asking: tuple[Permission, ...]
+    coverage: Coverage
     """How far its changes to files could be undone."""
-    confinement: Confinement = "none"
+    confinement: Confinement
     """Where a command will run if it is approved."""
+    offered_rules: tuple[str, ...]
+    """The narrowest allow rules that would let this call run unasked."""
+    offered_mode: Mode | None
+    """A mode that would let calls of this kind run unasked, if one is worth offering."""
+    would_allow: Callable[[Sequence[str]], bool]
+    """Whether these allow rules cover the call."""
+    revise: Callable[[str], Awaitable["Approval"]] | None
+    """The same approval for the user's own text in place of the file's new content, or of the command."""
+    rehearse: Callable[[], Awaitable[Rehearsal]] | None
+    """Runs the command over a throwaway copy of the workspace."""
 
 
 class Decision(Struct, frozen=True):
-    """The answer to an approval. `note` reaches the model; `action` is the user's own revision of the call."""
+    """The answer to an approval. `note` reaches the model; `action` is that of a revised approval."""
 
     allow: bool
     note: str = ""
     action: Action | None = None
     confinement: Confinement = "none"
+    rules: tuple[str, ...] = ()
+    """Allow rules to grant from now on, in `scope`."""
+    scope: RuleScope = "conversation"
+    mode: Mode | None = None
+    """A mode to switch to."""
 
 
 class Approver(Protocol):
@@ -40,6 +59,24 @@ class Approver(Protocol):
 
     async def ask(self, question: str, choices: Sequence[str]) -> str | None:
         """The user's answer, or None if they give none."""
+
+
+Approve = Callable[[Approval], bool | Decision | Awaitable[bool | Decision]]
+
+
+class CallbackApprover:
+    """An approver made of one function, sync or async. It answers no questions."""
+
+    def __init__(self, approve: Approve) -> None:
+        self._approve = approve
+
+    async def approve(self, approval: Approval) -> Decision:
+        answer = self._approve(approval)
+        answer = await answer if inspect.isawaitable(answer) else answer
+        return answer if isinstance(answer, Decision) else Decision(answer is True)
+
+    async def ask(self, question: str, choices: Sequence[str]) -> None:
+        return None
 
 
 class ToolUse(Struct, frozen=True):

@@ -16,7 +16,7 @@ class ToolError(AgentError):
 Fault = Literal[
     "transient",  # wait, then send the same request again
     "overflow",  # the request is too large: shrink it
-    "slip",  # the model wrote a malformed call: tell it so
+    "malformed_call",  # the server could not read the model's call: tell the model so
     "unreachable",  # the server has never answered, so waiting is unlikely to help
     "fatal",  # only the user can fix it
 ]
@@ -30,6 +30,14 @@ class ModelError(AgentError):
         self.fault = fault
         self.retry_after = retry_after
         self.usage = Usage()
+
+
+class NoModel(AgentError):
+    """No usable model is set up. The message says how to get one."""
+
+
+class InUse(AgentError):
+    """Another process is writing the conversation."""
 
 
 class Unsendable(AgentError):

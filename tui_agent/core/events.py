@@ -1,13 +1,13 @@
-"""The events of a conversation. Every view of it, the model's included, is a fold of these."""
+"""The events of a conversation. Every view of it, the model's included, is built from these."""
 
 import time
 from typing import Literal
 
 from msgspec import Struct, field
 
-from tui_agent.core.action import Check, Confinement, FailedStage, FileView
+from tui_agent.core.action import Check, Confinement, FailedStage, FileView, ToolKind
 from tui_agent.core.changes import Changes
-from tui_agent.core.model import Call, Channel, Reply, ToolSpec, Usage
+from tui_agent.core.model import Attachment, Call, Channel, Reply, ToolSpec, Usage
 
 FORMAT_VERSION = 1
 
@@ -15,6 +15,12 @@ Mode = Literal["plan", "ask", "edits", "auto"]
 Outcome = Literal["done", "denied", "limit", "loop", "interrupted", "error"]
 Status = Literal["ok", "failed", "denied", "cancelled", "unknown"]
 Level = Literal["info", "warning", "error"]
+PlanStatus = Literal["pending", "in_progress", "completed"]
+NoteKind = Literal["mode", "memory", "nudge", "continue", "slip", "hook", "undo"]
+"""A `slip` note tells the model of a malformed call or an empty reply."""
+MarkKind = Literal["pinned", "dropped", ""]
+Decider = Literal["user", "rule", "hook", "yolo", "sandbox", "nobody"] | Mode
+"""Who allowed or denied a call. `sandbox` is a read-only command; `nobody` is a question with no one to answer it."""
 
 
 class Event(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -52,24 +58,27 @@ class UserPrompt(Event, frozen=True, tag="user"):
     turn: int = 0
     steers: bool = False
     shell: bool = False
+    attachments: tuple[Attachment, ...] = ()
 
 
 class ModelNote(Event, frozen=True, tag="note"):
-    """Words from us to the model."""
+    """A note to the model. A `mode` note says whether it is `planning`; a `memory` note lists `memories`."""
 
-    kind: Literal["mode", "memory", "nudge", "continue", "slip", "hook", "undo"]
+    kind: NoteKind
     text: str
+    planning: bool = False
+    memories: tuple[str, ...] = ()
 
 
 class UserNotice(Event, frozen=True, tag="notice"):
-    """Words from us to the user."""
+    """A message to the user."""
 
     text: str
     level: Level = "info"
 
 
 class ModelRequest(Event, frozen=True, tag="request"):
-    """A model step began. A summary's request is no fold of the log, so it is kept whole in `summarising`."""
+    """A model step began. A summary's request cannot be rebuilt from the log, so it is stored in `summarising`."""
 
     step: int
     model: str
@@ -113,6 +122,8 @@ class ToolCall(Event, frozen=True, tag="tool_call"):
     call: Call
     target: str = ""
     diff: str = ""
+    kind: ToolKind | None = None
+    keep_result: bool = False
 
 
 class ApprovalRequest(Event, frozen=True, tag="approval_request"):
@@ -123,13 +134,14 @@ class ApprovalRequest(Event, frozen=True, tag="approval_request"):
 
 
 class ApprovalResult(Event, frozen=True, tag="approval"):
-    """Who or what let a risky step run, or stopped it. `remedy` is the option that would have allowed it."""
+    """The `decider` allowed or denied a step; `by` says so in words. `remedy` is an option that would allow it."""
 
     step: int
     allowed: bool
     by: str
     confinement: Confinement = "none"
     remedy: str = ""
+    decider: Decider | None = None
 
 
 class ToolResult(Event, frozen=True, tag="tool_result"):
@@ -144,13 +156,34 @@ class ToolResult(Event, frozen=True, tag="tool_result"):
     changes: Changes | None = None
     failed_stages: tuple[FailedStage, ...] = ()
     checks: tuple[Check, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+
+
+class PlanItem(Struct, frozen=True):
+    """One line of the model's checklist."""
+
+    text: str
+    status: PlanStatus
 
 
 class PlanUpdate(Event, frozen=True, tag="plan"):
-    """The checklist, as lines that start with `[ ]`, `[>]` or `[x]`, or the plan that the user `accepted`."""
+    """The checklist's `items`, and the same as `text`. Or, as `text` alone, the plan that the user `accepted`."""
 
     text: str
     accepted: bool = False
+    items: tuple[PlanItem, ...] = ()
+
+
+class ModeChange(Event, frozen=True, tag="mode"):
+    """The mode from here on. Before the first of these, it is `ask`."""
+
+    mode: Mode
+
+
+class ModelChange(Event, frozen=True, tag="model"):
+    """The user switched to this model."""
+
+    model: str
 
 
 class RuleChange(Event, frozen=True, tag="rule"):
@@ -171,7 +204,7 @@ class Mark(Event, frozen=True, tag="mark"):
     """The user pinned a step in the model's context, dropped it from there, or cleared that."""
 
     step: int
-    mark: Literal["pinned", "dropped", ""]
+    mark: MarkKind
 
 
 class Compaction(Event, frozen=True, tag="compaction"):
@@ -261,6 +294,10 @@ class Result(Event, frozen=True, tag="result"):
     steps: int = 0
     seconds: float = 0.0
     conversation: str = ""
+    proposes_plan: bool = False
+    """The answer is a plan, made in plan mode, for the user to accept."""
+    unsent: bool = False
+    """The message was too large to send, and is no longer in the conversation."""
 
 
 class Fragment(Event, frozen=True, tag="fragment"):
@@ -287,6 +324,8 @@ SavedEvent = (
     | ApprovalResult
     | ToolResult
     | PlanUpdate
+    | ModeChange
+    | ModelChange
     | RuleChange
     | Trim
     | Mark

@@ -1,6 +1,6 @@
 """What the core needs from a model, whatever protocol is behind it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -45,17 +45,38 @@ class Reply(Struct, frozen=True):
     replay: dict[str, Any] = {}
 
 
+class Attachment(Struct, frozen=True):
+    """An image that goes with a text. Its bytes are stored beside the log, under `digest`."""
+
+    media_type: str
+    digest: str
+    tokens: int
+
+
 class UserMessage(Struct, frozen=True):
     """Text in the user's role."""
 
     text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+class CallResult(Struct, frozen=True):
+    """A tool's result as the model sees it."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    failed: bool = False
 
 
 class Exchange(Struct, frozen=True):
     """A reply with one result for each of its calls, so that a call can never be parted from its result."""
 
     reply: Reply
-    results: tuple[str, ...] = ()
+    results: tuple[CallResult, ...] = ()
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return tuple(attachment for result in self.results for attachment in result.attachments)
 
 
 Message = UserMessage | Exchange
@@ -70,11 +91,12 @@ class ToolSpec(Struct, frozen=True):
 
 
 class Request(Struct, frozen=True):
-    """What to send. A message that was in the previous request is the same object, so its encoding can be reused."""
+    """What to send. `files` holds the bytes of the attachments, by digest. One that is missing there is left out."""
 
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
+    files: Mapping[str, bytes] = {}
 
 
 Channel = Literal[
@@ -101,6 +123,10 @@ class Model(Protocol):
     @property
     def priced(self) -> bool:
         """Whether replies will carry a cost."""
+
+    @property
+    def accepts(self) -> Collection[str]:
+        """The media types of the attachments that it can read."""
 
     async def start(self, stream: Stream) -> None:
         """Get ready and learn the window. Awaited before every request, so it is instant once done."""

@@ -1,23 +1,24 @@
 """Tools, and the one way to make them from typed functions."""
 
-import asyncio
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any, Protocol, get_type_hints, overload
 
 import msgspec
 
-from tui_agent.core.action import Action, Output, Permission, Risk, RunContext
+from tui_agent.core.action import Action, Output, Permission, Risk, RunContext, ToolKind
+from tui_agent.core.attachments import Media
 from tui_agent.core.changes import Footprint
-from tui_agent.core.errors import ToolError
+from tui_agent.core.errors import AgentError, ToolError
 from tui_agent.core.model import ToolSpec
+from tui_agent.core.shield import in_daemon_thread
 
 
 class Tool(Protocol):
-    """Something the model can call."""
+    """Something that the model can call. The core knows a tool only by what it declares here."""
 
     @property
     def name(self) -> str: ...
@@ -26,24 +27,36 @@ class Tool(Protocol):
     def spec(self) -> ToolSpec: ...
 
     @property
-    def read_only(self) -> bool:
-        """Whether its calls may run side by side, and sub-agents may have it."""
+    def traits(self) -> "Traits": ...
 
     async def prepare(self, arguments: dict[str, Any]) -> Action:
         """Work out what the call will do, or raise `ToolError`."""
 
 
+class Traits(msgspec.Struct, frozen=True, kw_only=True):
+    """What a tool declares about all its calls. What one call needs permission for is in its `Action`."""
+
+    kind: ToolKind = "other"
+    read_only: bool = False
+    """Its calls may run side by side, and sub-agents may have it."""
+    keep_result: bool = False
+    """Its results are never replaced by stubs, because calling it again would not bring them back."""
+
+
 class FunctionTool:
     """A tool whose schema is a function's signature and whose description is its docstring.
 
-    A function that returns `Action` is the tool's preparing half. Any other function is the work itself, and runs
-    only once the call is allowed.
+    The function is the work itself, and runs once the call is allowed. With `prepares`, it runs before that, and
+    returns the `Action` to be judged.
     """
 
-    def __init__(self, function: Callable[..., Any], read_only: bool = False, bound: tuple[Any, ...] = ()) -> None:
+    def __init__(
+        self, function: Callable[..., Any], traits: Traits, prepares: bool = False, bound: tuple[Any, ...] = ()
+    ) -> None:
         self.name: str = function.__name__
-        self.read_only = read_only
+        self.traits = traits
         self._function = function
+        self._prepares = prepares
         self._bound = bound
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -51,7 +64,7 @@ class FunctionTool:
 
     def bind(self, *leading: Any) -> "FunctionTool":
         """The same tool with its first parameters filled in and hidden from the model."""
-        return FunctionTool(self._function, self.read_only, self._bound + leading)
+        return FunctionTool(self._function, self.traits, self._prepares, self._bound + leading)
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -65,21 +78,25 @@ class FunctionTool:
 
     async def prepare(self, arguments: dict[str, Any]) -> Action:
         work = partial(self._invoke, self._checked(arguments))
-        if self._hints.get("return") is Action:
+        if self._prepares:
             action: Action = await work()
             return action
 
         async def run(context: RunContext) -> Output:
             return _output(await work())
 
-        permissions = () if self.read_only else (Permission(Risk.OUTSIDE, reason="runs a custom tool", pattern=""),)
         target, preview = describe_arguments(arguments)
-        return Action(run, target, permissions, preview, footprint=None if self.read_only else Footprint())
+        if self.traits.read_only:
+            return Action(run, target, preview=preview)
+        permission = Permission(Risk.OUTSIDE, reason="runs a custom tool", pattern="")
+        return Action(run, target, permissions=(permission,), preview=preview, footprint=Footprint())
 
     async def _invoke(self, arguments: dict[str, Any]) -> Any:
         if inspect.iscoroutinefunction(self._function):
             return await self(**arguments)
-        return await asyncio.to_thread(self, **arguments)
+        result = await in_daemon_thread(partial(self, **arguments))
+        # A plain decorator around an async function hides that it is one.
+        return await result if inspect.isawaitable(result) else result
 
     def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         fields = msgspec.structs.fields(self._arguments)
@@ -106,13 +123,37 @@ class FunctionTool:
         return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
 
 
-@overload
-def tool(function: Callable[..., Any], *, read_only: bool = False) -> FunctionTool: ...
-@overload
-def tool(*, read_only: bool = False) -> Callable[[Callable[..., Any]], FunctionTool]: ...
-def tool(function: Callable[..., Any] | None = None, *, read_only: bool = False) -> Any:
-    """Make a tool of a typed function, sync or async. Its calls ask for approval unless it is `read_only`."""
-    return FunctionTool(function, read_only) if function else partial(FunctionTool, read_only=read_only)
+Decorator = Callable[[Callable[..., Any]], FunctionTool]
+
+
+class _ToolDecorator:
+    """`@tool` and `@tool.prepare`."""
+
+    @overload
+    def __call__(self, function: Callable[..., Any], *, read_only: bool = False) -> FunctionTool: ...
+    @overload
+    def __call__(self, *, read_only: bool = False) -> Decorator: ...
+    def __call__(self, function: Callable[..., Any] | None = None, *, read_only: bool = False) -> Any:
+        """Make a tool of a typed function, sync or async. Its calls ask for approval unless it is `read_only`."""
+        decorator = partial(FunctionTool, traits=Traits(read_only=read_only))
+        return decorator(function) if function else decorator
+
+    def prepare(self, *, kind: ToolKind = "other", read_only: bool = False, keep_result: bool = False) -> Decorator:
+        """Make a tool of a function that returns an `Action`. It runs before approval, so it must change nothing."""
+        traits = Traits(kind=kind, read_only=read_only, keep_result=keep_result)
+        return partial(FunctionTool, traits=traits, prepares=True)
+
+
+tool = _ToolDecorator()
+
+
+def checked_tools(tools: Iterable[Tool]) -> list[Tool]:
+    """Tools that a program handed in."""
+    checked = list(tools)
+    for given in checked:
+        if not (hasattr(given, "prepare") and hasattr(given, "traits")):
+            raise AgentError(f"{getattr(given, '__name__', given)!r} is not a tool. Put @tool above the function.")
+    return checked
 
 
 def describe_arguments(arguments: dict[str, Any]) -> tuple[str, str]:
@@ -123,6 +164,10 @@ def describe_arguments(arguments: dict[str, Any]) -> tuple[str, str]:
 def _output(value: Any) -> Output:
     if isinstance(value, Output):
         return value
+    if isinstance(value, Action):
+        raise ToolError("This tool returned an Action, so it must be declared with @tool.prepare.")
+    if isinstance(value, bytes):
+        return Output("The result is an image.", media=(Media.of(value),))
     if value is None or isinstance(value, str):
         return Output(value or "")
     return Output(json.dumps(msgspec.to_builtins(value, enc_hook=str), ensure_ascii=False))

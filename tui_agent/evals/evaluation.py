@@ -1,13 +1,14 @@
 """Giving scenarios to a model, and checking what it leaves."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.agent.agent import Agent
+from tui_agent.agent.project import Project
 from tui_agent.config.settings import SandboxSettings
 from tui_agent.core.errors import AgentError, ModelError, describe
 from tui_agent.core.model import Model, Reply, Request, Stream, Usage
@@ -97,28 +98,29 @@ class Evaluation:
         return attempt
 
     async def _work(self, model: "_Lent", scenario: Scenario, scratch: Scratch) -> Attempt:
-        async with Agent(model, workspace=scratch.root, save=False, mode="auto", max_steps=self._max_steps) as agent:
-            # The figures must be those of this one model.
-            agent.settings = replace(agent.settings, small_model="", fallback_model="")
+        project = Project(scratch.root, {"mode": "auto", "max_steps": self._max_steps})
+        alone = replace(project.settings, small_model="", fallback_model="")  # the figures are those of one model
+        project.config = replace(project.config, settings=alone)
+        async with Agent(model, workspace=project, save=False) as agent:
             result = await agent.run(scenario.task)
         attempt = Attempt(model.name, scenario.name, "passed", "", result.steps, result.seconds, result.usage)
         if result.outcome == "error" and model.server_failed:
             return replace(attempt, verdict="error", reason=result.reason)
-        if not (failure := await self._check(scenario, scratch, agent)):
+        if not (failure := await self._check(scenario, scratch, project)):
             return attempt
         denied = [f"A {denial.tool} call was denied." for denial in result.receipt.denied[:1]]
         return replace(attempt, verdict="failed", reason=" ".join([result.reason, *denied, failure]).strip())
 
-    async def _check(self, scenario: Scenario, scratch: Scratch, agent: Agent) -> str:
+    async def _check(self, scenario: Scenario, scratch: Scratch, project: Project) -> str:
         """Why the check fails, or ""."""
         try:
             scratch.write(scenario.trusted_files)
         except (PermissionError, FileExistsError, FileNotFoundError) as error:
             return f"The check's files could not be put in place. {describe(error)}"
-        argv, env, output = ["sh", "-c", scenario.check], agent.toolbox.environment, Capture(lambda text: None)
-        sandbox, command = agent.toolbox.sandbox, Invocation(argv, env, scenario.timeout, output.add)
+        argv, env, output = ["sh", "-c", scenario.check], project.environment, Capture(lambda text: None)
+        sandbox, command = project.sandbox, Invocation(argv, env, scenario.timeout, output.add)
         ended = (await (sandbox.run(command, writable=True) if self._sandboxed else sandbox.run_outside(command))).exit
-        text = agent.config.redact(output.text(1_000_000)).strip()
+        text = project.config.redact(output.text(1_000_000)).strip()
         if ended.timed_out:
             return f"The check took over {scenario.timeout:g} s."
         if ended.code:
@@ -145,6 +147,10 @@ class _Lent:
     @property
     def priced(self) -> bool:
         return self._model.priced
+
+    @property
+    def accepts(self) -> Collection[str]:
+        return self._model.accepts
 
     async def start(self, stream: Stream) -> None:
         self.server_failed = True  # until a reply shows otherwise

@@ -32,8 +32,6 @@ def tool_input(use: ToolUse, workspace: Workspace) -> dict[str, Any]:
             fields["file_path"] = str(workspace.resolve(fields["file_path"]))
     if use.tool == "shell" and isinstance(fields.get("timeout"), float):
         fields["timeout"] = round(fields["timeout"] * 1000)
-    if use.tool == "write_file" and use.action.edit:
-        fields["content"] = use.action.edit.after  # the user may have revised it
     return fields
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tui_agent.core.errors import AgentError, ToolError
 from tui_agent.core.text import one_line
-from tui_agent.core.tool import Tool, tool
+from tui_agent.core.tool import FunctionTool, Tool, Traits
 from tui_agent.extensions.documents import MarkdownFile, Report, field, find, project_folders, split
 from tui_agent.workspace.paths import Workspace
 
@@ -86,7 +86,7 @@ def skill_tool(skills: Sequence[Skill]) -> Tool:
 
     intro = "Load a skill's instructions before a task that it fits, or with `file` one of its other files. Skills:"
     skill.__doc__ = "\n".join([intro, *(f"- {each.name}: {each.description}" for each in skills)])
-    return tool(skill, read_only=True)
+    return FunctionTool(skill, Traits(read_only=True, keep_result=True))
 
 
 def _introduce(skill: Skill) -> str:

@@ -8,27 +8,21 @@ from tui_agent.config.load import Config
 from tui_agent.config.providers import LOCAL, PROVIDERS, Provider, hosted_at, is_url, provider_of, split_url
 from tui_agent.config.settings import OWN_KEY
 from tui_agent.config.sources import suggestion
-from tui_agent.core.errors import AgentError
-from tui_agent.models.server.late import FirstListed, LateModel
+from tui_agent.core.errors import NoModel
 from tui_agent.models.server.model import ServerModel
 from tui_agent.models.wire.dialects import Endpoint
 
 Confirm = Callable[[str], Awaitable[bool]]
 
 
-class NoModel(AgentError):
-    """No usable model is set up. The message says how to get one."""
-
-
-def connect(config: Config, name: str = "", confirm: Confirm | None = None) -> ServerModel | LateModel:
+def connect(config: Config, name: str = "", confirm: Confirm | None = None) -> ServerModel:
     """The model called `name`, or the main one. `confirm` is asked before the built-in model downloads anything."""
     name = full_name(config, name)
     if provider_of(name, config.providers) == LOCAL and not split_url(name)[1]:
         from tui_agent.models.local.model import LocalModel
 
         return LocalModel(name, config, confirm)
-    endpoint = endpoint_of(config, name)
-    return (ServerModel if endpoint.model else FirstListed)(endpoint, config.settings)
+    return ServerModel(endpoint_of(config, name), config.settings)
 
 
 def full_name(config: Config, name: str = "") -> str:
@@ -76,7 +70,7 @@ def _at_url(config: Config, model: str, url: str) -> Endpoint:
         raise NoModel(f"The server of {model} must be a whole URL, such as http://localhost:8000/v1.")
     provider = hosted_at(url)
     model = model or (PROVIDERS[provider].default_model if provider else "")
-    return _keyed(config, Endpoint(model, model, url, provider), Provider(""))
+    return _keyed(config, Endpoint(model, model, url, provider), Provider(title=""))
 
 
 def _at_provider(config: Config, name: str) -> Endpoint:

@@ -9,13 +9,21 @@ from urllib.parse import urlsplit
 import msgspec
 
 from tui_agent.config.load import Config
-from tui_agent.config.providers import PROVIDERS, azure_url, hosted_at, is_url, loopback_url, server_id
+from tui_agent.config.providers import (
+    PROVIDERS,
+    azure_url,
+    hosted_at,
+    is_url,
+    loopback_url,
+    provider_by_host,
+    server_id,
+)
 from tui_agent.core.errors import ModelError
 from tui_agent.core.text import count, one_line
 from tui_agent.models.connect import endpoint_of, with_keys
-from tui_agent.models.server.late import chat_models
-from tui_agent.models.server.model import ServerModel
+from tui_agent.models.server.model import ServerModel, chat_models
 from tui_agent.models.wire.errors import Refusal
+from tui_agent.workspace.http import read_capped
 
 PORTS_VARIABLE = "TUI_AGENT_PROBE_PORTS"
 PROBE_SECONDS = 1.0
@@ -60,9 +68,9 @@ async def models_of(config: Config, offer: Offer) -> list[str]:
     try:
         names = chat_models(await server.list_models())
     except ModelError as error:
-        # Not every provider has a list, and Anthropic's is outside its compatible route, so it may refuse a good key.
+        # Not every provider has a list, and one outside the compatible route may refuse a good key.
         status = error.__context__.status if isinstance(error.__context__, Refusal) else 0
-        if not (default and (status in (404, 405) or (status and offer.provider == "anthropic"))):
+        if not (default and (status in (404, 405) or (status and server.endpoint.dialect.native_list_headers))):
             raise
         names = []
     finally:
@@ -90,7 +98,7 @@ def offer_for(text: str) -> Offer | None:
     host = urlsplit(url).hostname or ""
     if provider := hosted_at(url):
         return Offer(PROVIDERS[provider].title, host, provider, PROVIDERS[provider].base_url)
-    if host.endswith((".openai.azure.com", ".services.ai.azure.com", ".cognitiveservices.azure.com")):
+    if provider_by_host(url) == "azure":
         return Offer(PROVIDERS["azure"].title, host, "azure", azure_url(url))
     return Offer(host, "an OpenAI-compatible server", "", url if urlsplit(url).path else f"{url}/v1")
 
@@ -115,7 +123,6 @@ async def _listing(url: str) -> list[_Listed] | None:
     """The models at `url`, or None if whatever is there is no model server. It may be anything, so it gets no key."""
     import httpx2
 
-    body = bytearray()
     secure = url.startswith("https")  # loading certificates is slow, and loopback servers have none
     try:
         async with (
@@ -123,10 +130,7 @@ async def _listing(url: str) -> list[_Listed] | None:
             asyncio.timeout(PROBE_SECONDS),
             client.stream("GET", f"{url.rstrip('/')}/models") as response,
         ):
-            async for part in response.aiter_bytes():
-                body += part
-                if len(body) > LIST_LIMIT:
-                    return None
+            body = await read_capped(response.aiter_bytes(), LIST_LIMIT)
         return msgspec.json.decode(body, type=_ModelList).data or []
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, RecursionError):
         return None

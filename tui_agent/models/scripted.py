@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from tui_agent.core.attachments import IMAGE_TYPES
 from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Call, Reply, Request, Stream, Usage
 from tui_agent.core.text import estimate_tokens
@@ -26,6 +27,7 @@ class ScriptedModel:
 
     name = "scripted"
     priced = False
+    accepts = IMAGE_TYPES
 
     def __init__(
         self, script: Iterable[ScriptLine | Callable[[Request], ScriptLine]], window: int = 128_000, delay: float = 0
@@ -52,7 +54,9 @@ class ScriptedModel:
         return reply if reply.usage.tokens else msgspec.structs.replace(reply, usage=usage)
 
     def body(self, request: Request) -> bytes:
-        return json.dumps(msgspec.to_builtins(request), ensure_ascii=False).encode(errors="replace")
+        return json.dumps(msgspec.to_builtins(msgspec.structs.replace(request, files={})), ensure_ascii=False).encode(
+            errors="replace"
+        )
 
     async def close(self) -> None:
         pass

@@ -3,14 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
+from pathlib import Path
 from statistics import quantiles
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import astuple
 
+from tui_agent.core.errors import AgentError
+from tui_agent.core.log.transcript import ModelStep, ToolStep, Transcript
 from tui_agent.core.text import count, duration, money, one_line, short_number
-from tui_agent.reports.runs import Run, Tally
 from tui_agent.reports.terminal import bar, bold, table
+from tui_agent.store import conversations
 
 Figures = dict[str, Any]
 
@@ -18,6 +22,97 @@ FEWEST_TO_COMPARE = 5
 FLOORS = {"steps": 20, "tokens": 50_000, "failed": 4}
 """A run below these is never unusual, however small the others are."""
 MOST_UNUSUAL = 10
+
+
+class Tally(Struct):
+    """Some steps, added up. `unpriced` counts the replies whose cost is missing from `known_cost`."""
+
+    steps: int = 0
+    failed: int = 0
+    denied: int = 0
+    seconds: float = 0
+    tokens: int = 0
+    cached: int = 0
+    known_cost: float = 0
+    unpriced: int = 0
+
+    def add(self, step: ModelStep | ToolStep) -> None:
+        self.steps += 1
+        if step.status == "failed":
+            self.failed += 1
+        elif step.status == "denied":
+            self.denied += 1
+        if _is_timed(step):
+            self.seconds += step.seconds
+        if isinstance(step, ModelStep):
+            self.tokens += sum(usage.tokens for usage in step.usages)
+            self.cached += sum(usage.cached for usage in step.usages)
+            self.known_cost += sum(usage.cost or 0 for usage in step.usages)
+            self.unpriced += sum(1 for usage in step.usages if usage.tokens and usage.cost is None)
+
+
+class Run(Struct, kw_only=True):
+    """One turn, with its steps by model and by tool."""
+
+    conversation: str
+    turn: int
+    started: float
+    task: str
+    outcome: str
+    seconds: float
+    models: dict[str, Tally]
+    tools: dict[str, Tally]
+
+
+def read_runs(root: Path | None, since: float) -> tuple[list[Run], list[Path]]:
+    """The runs since a time in one workspace, or in all, oldest first; and the files that are damaged."""
+    copies: defaultdict[tuple[float, int], list[tuple[bool, float, float, Run]]] = defaultdict(list)
+    damaged = []
+    for path in conversations.paths(root):
+        try:
+            if path.stat().st_mtime < since:
+                break
+            events, damage = conversations.read(path)
+        except (AgentError, OSError):
+            damaged.append(path)
+            continue
+        if damage:
+            damaged.append(path)
+        for run in _runs(path.stem, Transcript(events)):
+            copies[run.started, run.turn].append((run.outcome != "unfinished", run.seconds, -events[0].at, run))
+    # A fork repeats its original's turns, times and all. The copy that got furthest counts, and then the oldest.
+    runs = (max(found, key=lambda copy: copy[:3])[3] for _, found in sorted(copies.items()))
+    return [run for run in runs if run.started >= since], damaged
+
+
+def _runs(conversation: str, transcript: Transcript) -> list[Run]:
+    runs = {
+        number: Run(
+            conversation=conversation,
+            turn=number,
+            started=turn.prompt.at,
+            task=one_line(turn.prompt.text, 60),
+            outcome=turn.result.outcome if turn.result else "unfinished",
+            seconds=turn.result.at - turn.prompt.at if turn.result else 0,
+            models=defaultdict(Tally),
+            tools=defaultdict(Tally),
+        )
+        for number, turn in transcript.turns.items()
+        if not turn.prompt.shell
+    }
+    for step in transcript.steps.values():
+        if step.ended is None or not (run := runs.get(step.turn)):
+            continue
+        tally = run.models[step.request.model] if isinstance(step, ModelStep) else run.tools[step.call.name]
+        tally.add(step)
+        if run.outcome == "unfinished" and _is_timed(step):
+            run.seconds = max(run.seconds, step.ended - run.started)
+    return list(runs.values())
+
+
+def _is_timed(step: ModelStep | ToolStep) -> bool:
+    """A step that a crash left open is closed on resuming, perhaps days later."""
+    return step.status not in ("cancelled", "unknown")
 
 
 def summarise(runs: Sequence[Run]) -> Figures:

@@ -41,8 +41,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def listing(conversations: Sequence[ConversationSummary], with_folder: bool) -> str:
     """One line for each conversation. On a terminal, none is wider than the screen."""
-    header = ["Id", "Last used", *["Folder"] * with_folder, "Title"]
-    rows = ([c.id, moment(c.modified), *[c.workspace] * with_folder, c.title] for c in conversations)
+    header = ["Id", "Last used", "Folder", "Title"]
+    rows = [[one.id, moment(one.modified), one.workspace, one.title] for one in conversations]
+    if not with_folder:
+        for row in (header, *rows):
+            del row[2]
     head, *lines = table(header, rows).split("\n")
     if sys.stdout.isatty():
         width = shutil.get_terminal_size().columns

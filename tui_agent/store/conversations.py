@@ -2,22 +2,26 @@
 
 import json
 import os
+import shutil
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from filelock import lock_descriptor
 
-from tui_agent.core.errors import AgentError
+from tui_agent.core.attachments import AttachmentStore
+from tui_agent.core.errors import AgentError, InUse
 from tui_agent.core.events import FORMAT_VERSION, ConversationStart, Event, SavedEvent, Title, UserPrompt
 from tui_agent.core.text import count, one_line
+from tui_agent.store.files import replace_file
 from tui_agent.store.folders import folder, private, workspace_key
+from tui_agent.store.migrations import upgraded
 
-
-class InUse(AgentError):
-    """Another process is writing the conversation."""
+_DECODER: msgspec.json.Decoder[SavedEvent] = msgspec.json.Decoder(SavedEvent)
+_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(SavedEvent)}
 
 
 class ConversationSummary(msgspec.Struct, frozen=True):
@@ -105,20 +109,39 @@ class ConversationFile:
         return descriptor
 
 
+class SavedAttachments(AttachmentStore):
+    """A conversation's attachments, in a folder beside its log. Without `save`, new ones stay in memory."""
+
+    def __init__(self, log: Path, save: bool) -> None:
+        super().__init__()
+        self._folder, self._save = log.with_suffix(".files"), save
+
+    def write(self, digest: str, data: bytes) -> None:
+        super().write(digest, data)
+        if self._save:
+            with suppress(OSError):  # a full disk shows as an unsaved log, and this run still has the bytes
+                replace_file(private(self._folder) / digest, data, 0o600)
+
+    def read(self, digest: str) -> bytes | None:
+        with suppress(OSError):
+            return super().read(digest) or (self._folder / Path(digest).name).read_bytes()
+        return None
+
+
 def encode(event: Event) -> str:
     """An event as one line of ASCII JSON, which no line separator or lone surrogate in it can break."""
     return json.dumps(msgspec.to_builtins(event), separators=(",", ":"))
 
 
 def read(path: Path) -> tuple[list[Event], str]:
-    """A conversation's events, and a message if some lines were damaged."""
+    """A conversation's events, and a message if some lines were damaged. Unknown types of event are skipped."""
     events: list[Event] = []
     damaged = []
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             if event := _decode(line):
-                events.append(event)
-            elif line.strip():
+                events.append(upgraded(event))
+            elif line.strip() and not _is_from_the_future(line):
                 damaged.append(number)
     if not events or not isinstance(events[0], ConversationStart):
         raise AgentError(f"{path} is not a saved conversation, or its first line is damaged.")
@@ -164,6 +187,7 @@ def delete(path: Path) -> None:
     file._lock()
     path.with_suffix(".title").unlink(missing_ok=True)
     path.unlink()
+    shutil.rmtree(path.with_suffix(".files"), ignore_errors=True)
     file.close()
 
 
@@ -182,7 +206,13 @@ def _decode(line: bytes) -> Event | None:
         return None
 
 
-_DECODER: msgspec.json.Decoder[SavedEvent] = msgspec.json.Decoder(SavedEvent)
+def _is_from_the_future(line: bytes) -> bool:
+    """Whether this is a whole event of a type that only a later version knows."""
+    try:
+        event = json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(event, dict) and isinstance(event.get("type"), str) and event["type"] not in _KNOWN_TYPES
 
 
 def _given_title(path: Path) -> str:

@@ -4,17 +4,19 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tui_agent.core.action import Action, Edit, FileView, Output, Permission, Risk, RunContext
+from tui_agent.core.action import Action, Edit, FileView, Output, Permission, Revision, Risk, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip, count, shown
 from tui_agent.store.files import Busy, digest, locked
 from tui_agent.tools._reading import explained, require_unmoved
 from tui_agent.workspace.check_syntax import LANGUAGES, syntax_error
-from tui_agent.workspace.diffs import unified
+from tui_agent.workspace.diffs import compare, keep_hunks, unified
 from tui_agent.workspace.files import EDIT_LIMIT, read_bytes, write_bytes
 from tui_agent.workspace.links import is_shared
 from tui_agent.workspace.paths import Workspace
@@ -62,7 +64,7 @@ async def write_action(
     except ToolError as error:
         if workspace.permission(path, "read").risk is Risk.NONE:
             raise
-        return _failing(permission, error)  # the error tells of a private file, so it too needs leave
+        return _failing(permission, error)  # the error tells of a private file, so it too needs permission
 
 
 def _failing(permission: Permission, error: ToolError) -> Action:
@@ -114,17 +116,16 @@ def _encode(original: Original, text: str) -> bytes:
 def _propose(original: Original, whole: bool, proposed: str, text: str) -> Action:
     """The action that writes `text`, which is the model's `proposed` text unless the user revised it."""
     text = text.removeprefix(original.file.bom)
-    data, diff = _encode(original, text), unified(original.text, text, original.permission.subject)
-    added, removed = max(diff.count("\n+") - 1, 0), diff.count("\n-")  # less the +++ line
+    data, edit = _encode(original, text), _edit(original, text, whole)
     revision = unified(proposed, text, original.permission.subject)
     sight = _sight(original, data, text, whole) if len(revision) <= _REVISION_LIMIT else None
 
     async def run(context: RunContext) -> Output:
         warning = await _syntax_warning(original, text)
         await _commit(original, data)
-        summary = f"+{added} −{removed}"
-        report = f"Wrote {original.label} ({summary})." if diff else f"{original.label} is unchanged."
-        if diff and original.shared:
+        summary = f"+{edit.added} −{edit.removed}"
+        report = f"Wrote {original.label} ({summary})." if edit.diff else f"{original.label} is unchanged."
+        if edit.diff and original.shared:
             report += " It was a hard link, and is now a copy of its own: its other names are unchanged."
         if revision:
             report += " The user revised your text. From yours to what the file now holds:\n"
@@ -132,12 +133,33 @@ def _propose(original: Original, whole: bool, proposed: str, text: str) -> Actio
         return Output(report + warning, summary=summary, sight=sight)
 
     async def revise(revised: str) -> Action:
-        return await asyncio.to_thread(_propose, original, whole, proposed, revised)
+        action = await asyncio.to_thread(_propose, original, whole, proposed, revised)
+        as_edit = {"old_string": original.text, "new_string": revised, "replace_all": False}
+        return replace(action, revision=Revision({"content": revised} if whole else as_edit))
 
-    verb = "create" if original.data is None else "overwrite" if whole else "edit"
-    preview = f"{verb} {original.label}: {count(added, 'line')} added, {removed:,} removed"
-    edit = Edit(original.path, original.text, text, diff, added, removed)
-    return Action(run, original.permission.subject, (original.permission,), preview, edit, revise=revise)
+    return Action(
+        run,
+        target=original.permission.subject,
+        permissions=(original.permission,),
+        preview=f"{edit.verb} {original.label}: {count(edit.added, 'line')} added, {edit.removed:,} removed",
+        edit=edit,
+        revise=revise,
+    )
+
+
+def _edit(original: Original, text: str, whole: bool) -> Edit:
+    diff = compare(original.text, text, original.permission.subject)
+    return Edit(
+        path=original.path,
+        verb="create" if original.data is None else "overwrite" if whole else "edit",
+        before=original.text,
+        after=text,
+        diff=diff.text,
+        added=diff.added,
+        removed=diff.removed,
+        hunks=diff.hunks,
+        with_hunks=partial(keep_hunks, original.text or "", text),
+    )
 
 
 def _sight(original: Original, data: bytes, text: str, whole: bool) -> FileView:

@@ -4,7 +4,7 @@ from tui_agent.core.action import Action, Output, RunContext
 from tui_agent.core.tool import tool
 
 
-@tool
+@tool.prepare(keep_result=True)
 async def ask_user(question: str, choices: tuple[str, ...] = ()) -> Action:
     """Ask the user when a choice is theirs and you cannot find it out. They pick one of `choices` or type an answer."""
 

@@ -12,7 +12,7 @@ from tui_agent.core.text import count, one_line
 from tui_agent.core.tool import Tool, tool
 
 
-@tool(read_only=True)
+@tool.prepare(read_only=True)
 async def delegate(runtime: Runtime, system: str, tools: Sequence[Tool], task: str) -> Action:
     """Have a read-only sub-agent explore and report, to keep wide searches out of your context. It sees only `task`,
     so say all it needs. Several calls run side by side."""

@@ -20,7 +20,7 @@ MAX_REPLACEMENTS = 100_000
 _NEAREST_LIMIT = 3000
 
 
-@tool
+@tool.prepare(kind="edit")
 async def edit_file(
     workspace: Workspace, path: str, old_string: str, new_string: str, replace_all: bool = False
 ) -> Action:

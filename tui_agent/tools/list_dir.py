@@ -15,7 +15,7 @@ from tui_agent.workspace.walk import walk
 MAX_ENTRIES = 1000
 
 
-@tool(read_only=True)
+@tool.prepare(kind="read", read_only=True)
 async def list_dir(workspace: Workspace, path: str = ".", depth: int = 1) -> Action:
     """List a folder as a tree, `depth` levels deep, less what .gitignore names."""
     if depth < 1:

@@ -13,7 +13,7 @@ from tui_agent.memory.memories import Memories, Scope, checked
 SEARCH_TOKENS = 1_000
 
 
-@tool
+@tool.prepare()
 def memory(
     memories: Memories,
     action: Literal["save", "search", "forget"],
@@ -63,5 +63,9 @@ def _write(verb: str, text: str, reason: str, work: Callable[[], str]) -> Action
             raise ToolError(str(error)) from None
 
     return Action(
-        run, f"{verb} {one_line(text)}", (Permission(Risk.OUTSIDE, verb, reason, pattern=verb),), preview=text
+        run,
+        target=f"{verb} {one_line(text)}",
+        permissions=(Permission(Risk.OUTSIDE, subject=verb, reason=reason, pattern=verb),),
+        preview=text,
+        undo_hint="/memory can change it later",
     )

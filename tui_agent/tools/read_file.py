@@ -21,7 +21,7 @@ _PAGE = RESULT_LIMIT - 200  # leaves room for the closing note
 _CHUNK = 1 << 20
 
 
-@tool(read_only=True)
+@tool.prepare(kind="read", read_only=True)
 async def read_file(workspace: Workspace, path: str, offset: int = 1, limit: int = 2000) -> Action:
     """Read `limit` lines of a text file, from line `offset`. Each is shown after its number and `|`."""
     if offset < 0 or limit < 1:

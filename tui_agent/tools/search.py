@@ -46,7 +46,7 @@ _Glob = Callable[[str, str], bool]
 """Whether a file is wanted, by its path from the searched folder or by its path from the workspace."""
 
 
-@tool(read_only=True)
+@tool.prepare(kind="read", read_only=True)
 async def search(workspace: Workspace, pattern: str, path: str = ".", glob: str = "") -> Action:
     """Find lines that match a regex, case-sensitive unless it starts with `(?i)`. `glob` picks files: `*.py`,
     `src/**/*.{js,ts}`. An empty pattern lists the files instead. Skips ignored, binary and secret files."""

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.core.action import Action, Confinement, FailedStage, Output, Rehearsal, RunContext
+from tui_agent.core.action import Action, Confinement, FailedStage, Output, Rehearsal, Revision, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT, count, one_line, some
 from tui_agent.core.tool import tool
@@ -48,7 +48,7 @@ class Shell(Struct, frozen=True):
     restorable: Restorable
 
 
-@tool
+@tool.prepare(kind="execute")
 async def shell(context: Shell, command: str, timeout: float = 120, outside_sandbox: bool = False) -> Action:
     """Run a bash command in the workspace; timeout is in seconds. Each call is a fresh shell with no stdin or terminal,
     and background processes end with it, so start a server and test it in one command. It may run in a sandbox with no
@@ -71,7 +71,7 @@ async def shell(context: Shell, command: str, timeout: float = 120, outside_sand
 
     async def revise(edited: str) -> Action:
         action: Action = await shell(context, edited, timeout, outside_sandbox)
-        return action
+        return replace(action, revision=Revision({"command": edited}, f"The user changed the command to: {edited}"))
 
     rehearsable = not outside_sandbox and await context.sandbox.can_rehearse()
     return Action(
@@ -79,6 +79,7 @@ async def shell(context: Shell, command: str, timeout: float = 120, outside_sand
         target=command,
         permissions=assessment.permissions,
         preview=command,
+        command=command,
         warning=assessment.warning,
         footprint=assessment.footprint,
         revise=revise,

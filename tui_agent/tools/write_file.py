@@ -12,7 +12,7 @@ from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.text import splice
 
 
-@tool
+@tool.prepare(kind="edit")
 async def write_file(workspace: Workspace, knows: Callable[[str, str], bool], path: str, content: str) -> Action:
     """Create a file and its folders, or overwrite one that you have read in full. To change a part, use edit_file."""
     if path.endswith("/"):

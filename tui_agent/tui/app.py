@@ -7,26 +7,27 @@ import os
 import signal
 import sys
 import tomllib
-from collections.abc import Awaitable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 from tui_agent.core.errors import AgentError, describe
 from tui_agent.core.text import visible
 from tui_agent.store.folders import folder
 from tui_agent.tui.keymap import Keymap
-from tui_agent.tui.pauses import shorten_pauses
 from tui_agent.tui.screens.main import MainScreen
 from tui_agent.tui.themes import load_theme, theme_names
 
 if TYPE_CHECKING:
     from tui_agent.agent.agent import Agent
-    from tui_agent.tui.commands import Command
+    from tui_agent.core.log.transcript import ModelStep, ToolStep
+    from tui_agent.tui.flows.host import Command
 
 T = TypeVar("T")
 
@@ -42,8 +43,11 @@ class AgentApp(App[None], inherit_bindings=False):
 
     agent: "Agent"
 
-    def __init__(self, options: dict[str, Any], tour: str = "", task: str = "") -> None:
-        self.options, self.tour, self.task_given = options, tour, task
+    def __init__(
+        self, options: dict[str, Any], tour: str = "", task: str = "", on_imported: Callable[[], None] = lambda: None
+    ) -> None:
+        self._options, self._tour, self._first_message = options, tour, task
+        self._on_imported = on_imported
         self.root = Path(options.get("workspace", ".")).resolve()
         self.keymap = Keymap()
         self._first_look = _first_look()
@@ -55,7 +59,6 @@ class AgentApp(App[None], inherit_bindings=False):
         self.wants_demo = self.editing = False
         self._loading = asyncio.Event()
         self._signal = 0
-        self._painted = False
         for name in _themes_to_try(str(self._first_look.get("theme", "dark"))):
             with suppress(AgentError):
                 self.use_theme(name)
@@ -67,13 +70,12 @@ class AgentApp(App[None], inherit_bindings=False):
         return self._loading.is_set()
 
     def run_to_end(self) -> int:
-        """Run, and return the exit code. Our own loop is not torn down, so a stopped tool's thread delays nothing."""
+        """Run, and return the exit code."""
         loop = asyncio.new_event_loop()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # before the terminal is made raw
-            loop.add_signal_handler(number, self.leave, number)
+            loop.add_signal_handler(number, self._on_signal, number)
         terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
         sys.__stderr__ = io.TextIOWrapper(terminal, "utf-8", "replace")  # type: ignore[misc]
-        shorten_pauses(lambda: len(self.screen_stack) == 1)
         self.run(mouse=self._first_look.get("mouse") is not False, loop=loop)
         return 128 + self._signal if self._signal else self.return_code or 0
 
@@ -87,45 +89,50 @@ class AgentApp(App[None], inherit_bindings=False):
         await self.main.listening.wait()  # keys typed during start-up wait in our queue until the prompt can take them
 
     def on_ready(self) -> None:
-        self._painted = True
         self.run_worker(self._load())
 
-    def refresh_css(self, animate: bool = True) -> None:
-        if self._painted:  # setting the first theme asks for this, but the styles begin with its colours
-            super().refresh_css(animate)
-
     async def _load(self) -> None:
-        await asyncio.sleep(0.01)  # what was typed during start-up shows first: importing would compete with it
-        await asyncio.to_thread(__import__, "tui_agent.tui.flows.opening")
-        from tui_agent.tui.flows.opening import open_agent, settle_in
+        """Everything but the main screen loads after the first paint, in a thread, so that typing can begin."""
+        await asyncio.to_thread(_preload)
+        self._on_imported()
+        from tui_agent.tui.flows.opening import get_ready, open_agent
 
         try:
-            self.agent = await open_agent(self)
+            self.agent = await open_agent(self, self._options, touring=bool(self._tour))
         except (AgentError, OSError) as error:
             self.failure = describe(error)
             return self.exit()
+        self.set_keymap(self.keymap.changes)
+        try:
+            if self.theme != self.agent.project.settings.theme:
+                self.use_theme(self.agent.project.settings.theme)
+        except AgentError as error:
+            self.tell(str(error), "warning")
         self._loading.set()
-        if self.task_given:
-            self.submit(self.task_given)
-        return await self.guarded(settle_in(self))
+        if self._first_message:
+            self.submit(self._first_message)  # with no model, this leads to the set-up too
+        return await self.guarded(get_ready(self, draft=self._tour, offer_setup=not self._first_message))
 
     async def on_unmount(self) -> None:
         if self.loaded:
             await self.agent.close()
 
-    def leave(self, signal_number: int = 0) -> None:
+    def leave(self, for_demo: bool = False) -> None:
         """The one way out, for keys and signals alike: it stops children, closes the log and restores the terminal."""
-        if self.editing and signal_number == signal.SIGINT:
-            return  # that Ctrl+C was for the editor
-        self._signal = self._signal or signal_number
+        self.wants_demo = for_demo
         if self.loaded:
             self.agent.interrupt()
         self.exit()
 
+    def _on_signal(self, number: int) -> None:
+        if not (self.editing and number == signal.SIGINT):  # that Ctrl+C would be for the editor
+            self._signal = self._signal or number
+            self.leave()
+
     def action_clear(self) -> None:
         """Close what the user opened. What the agent opened goes when the turn is stopped."""
-        unbidden = any(getattr(screen, "guard", 0) for screen in self.screen_stack)
-        if self.screen is self.main or (unbidden and (not self.loaded or self.agent.busy)):
+        opened_by_agent = any(getattr(screen, "guard", 0) for screen in self.screen_stack)
+        if self.screen is self.main or (opened_by_agent and (not self.loaded or self.agent.busy)):
             self.main.action_clear()
         else:
             self.screen.dismiss(None)
@@ -149,6 +156,19 @@ class AgentApp(App[None], inherit_bindings=False):
             await self.commands[name].run(self, argument)
 
         self.perform(flow())
+
+    def act_on(self, action: str, step: "ModelStep | ToolStep") -> None:
+        """The user pressed the key of `action` on the timeline."""
+        from tui_agent.tui.flows.steps import act_on
+
+        self.perform(act_on(self, action, step))
+
+    def input_history(self) -> list[str]:
+        return self.agent.project.input_history() if self.loaded else []
+
+    async def paths(self) -> list[str]:
+        await self._loading.wait()
+        return await asyncio.to_thread(self.agent.project.paths)
 
     def command_names(self) -> list[tuple[str, str]]:
         return [(name, command.description) for name, command in self.commands.items()]
@@ -183,7 +203,7 @@ class AgentApp(App[None], inherit_bindings=False):
             while self.is_running and screen in self.screen_stack:
                 self.pop_screen()
 
-    def tell(self, message: str, severity: Any = "information") -> None:
+    def tell(self, message: str, severity: SeverityLevel = "information") -> None:
         """Show a passing message."""
         self.notify(visible(message), severity=severity, markup=False, timeout=3 + min(len(message) / 20, 12))
 
@@ -197,7 +217,7 @@ class AgentApp(App[None], inherit_bindings=False):
 
         self.editing = True
         try:
-            return await desktop.edit(self, text, name, self.agent.config.environment())
+            return await desktop.edit(self, text, name, self.agent.project.config.environment())
         finally:
             self.editing = False
 
@@ -205,7 +225,7 @@ class AgentApp(App[None], inherit_bindings=False):
         from tui_agent.tui import desktop
 
         async def flow() -> None:
-            known = await asyncio.to_thread(desktop.copy, text, self.agent.config.environment())
+            known = await asyncio.to_thread(desktop.copy, text, self.agent.project.config.environment())
             self.tell("Copied." if known else "Sent to the terminal's clipboard, if it has one (OSC 52).")
 
         super().copy_to_clipboard(text)
@@ -220,6 +240,11 @@ class _Terminal(io.FileIO):
             return super().write(data)
         except OSError:
             return len(data)
+
+
+def _preload() -> None:
+    import tui_agent.tui.flows.opening
+    import tui_agent.tui.render.markdown  # noqa: F401
 
 
 def _themes_to_try(wanted: str) -> Iterator[str]:

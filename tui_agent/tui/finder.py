@@ -2,19 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from pathlib import Path
 
-from tui_agent.workspace.walk import walk
-
-MOST_PATHS = 200_000
 MOST_MATCHES = 50
-
-
-def all_paths(root: Path) -> list[str]:
-    """What is not ignored under `root`, shallowest first. Folders end with a slash."""
-    entries = islice(walk(root), MOST_PATHS)
-    return [path + "/" * entry.is_dir(follow_symlinks=False) for path, entry in entries if path.isprintable()]
 
 
 def best_matches(paths: Sequence[str], typed: str) -> list[str]:

@@ -67,7 +67,14 @@ class Keymap:
 
 
 def bindings(place: KeyScope) -> list[BindingType]:
-    """Bindings for the actions of one place. Each calls `action_ID`, or on the timeline `action_choose(ID)`."""
-    call = "choose({!r})" if place == "timeline" else "{}"
+    """Bindings for the actions of one place."""
     chosen = {action: key.keys for action, key in KEYS.items() if key.place == place}
-    return [Binding(keys, call.format(action), id=action, priority=action in _FIRST) for action, keys in chosen.items()]
+    return [
+        Binding(keys, _call(action, place), id=action, priority=action in _FIRST) for action, keys in chosen.items()
+    ]
+
+
+def _call(action: str, place: KeyScope) -> str:
+    if place == "timeline":
+        return f"choose({action!r})"
+    return "toggle_timeline" if action == "alone" else action  # the id is what users' `[keys]` name

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from tui_agent.core.text import shown
 
@@ -12,20 +13,37 @@ _Change = tuple[int, int, int, int]
 """The start and end of some old lines, then of the new lines that take their place."""
 
 
-def unified(before: str | None, after: str | None, label: str) -> str:
-    """A unified diff, empty if nothing changed. None is an absent file."""
+class Diff(NamedTuple):
+    """A unified diff and its size."""
+
+    text: str = ""
+    hunks: int = 0
+    added: int = 0
+    removed: int = 0
+
+
+def compare(before: str | None, after: str | None, label: str) -> Diff:
+    """The diff of two texts, empty if nothing changed. None is an absent file."""
     if before == after:
-        return ""
+        return Diff()
     old, new = split_lines(before or ""), split_lines(after or "")
-    parts = [f"--- {_name('a', label, before)}\n+++ {_name('b', label, after)}\n"]
-    for hunk in _hunks(old, new):
-        parts += _render(hunk, old, new)
-    return "".join(parts)
+    hunks = _hunks(old, new)
+    lines = [f"--- {_name('a', label, before)}\n+++ {_name('b', label, after)}\n"]
+    for hunk in hunks:
+        lines += _render(hunk, old, new)
+    return Diff("".join(lines), len(hunks), *_counts([change for hunk in hunks for change in hunk]))
+
+
+def unified(before: str | None, after: str | None, label: str) -> str:
+    return compare(before, after, label).text
 
 
 def line_counts(before: str, after: str) -> tuple[int, int]:
     """How many lines were added, and how many removed."""
-    found = list(changes(split_lines(before), split_lines(after)))
+    return _counts(list(changes(split_lines(before), split_lines(after))))
+
+
+def _counts(found: list[_Change]) -> tuple[int, int]:
     return sum(end - start for _, _, start, end in found), sum(end - start for start, end, _, _ in found)
 
 
@@ -34,7 +52,9 @@ def keep_hunks(before: str, after: str, kept: Collection[int]) -> str:
     old, new = split_lines(before), split_lines(after)
     lines, position = [], 0
     for number, hunk in enumerate(_hunks(old, new)):
-        for start, end, new_start, new_end in hunk if number in kept else ():
+        if number not in kept:
+            continue
+        for start, end, new_start, new_end in hunk:
             lines += old[position:start] + new[new_start:new_end]
             position = end
     return "".join(lines + old[position:])

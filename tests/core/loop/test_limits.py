@@ -48,7 +48,7 @@ async def test_a_rejected_reply_counts(make_agent, server, root):
     server.says(reply(text=LEAKED, prompt_tokens=50_000), "Done.")
     agent = make_agent(token_budget=10_000)
     result = await agent.run("go")
-    assert (result.outcome, result.usage.tokens, agent.log.transcript.usage.tokens) == ("limit", 50_010, 50_010)
+    assert (result.outcome, result.usage.tokens, agent.transcript.usage.tokens) == ("limit", 50_010, 50_010)
     assert json.loads(program.run("stats", "--json", cwd=root).stdout)["tokens"] == 50_010
 
 

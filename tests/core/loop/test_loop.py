@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from tests.support.files import log_of
 from tests.support.server import Raw, Server, chunk, error, sse
 from tui_agent import AgentError, Decision, call, tool
 from tui_agent.core import events as ev
@@ -10,7 +11,7 @@ from tui_agent.core.model import Call
 
 
 def of(agent, kind):
-    return [event for event in agent.log.events if isinstance(event, kind)]
+    return [event for event in agent.events if isinstance(event, kind)]
 
 
 async def until(agent, kind):
@@ -233,7 +234,7 @@ async def test_cancelling_the_caller_is_not_swallowed(make_agent, server):
     turn.cancel()
     with pytest.raises(asyncio.CancelledError):
         await turn
-    assert agent.log.events[-1].outcome == "interrupted"
+    assert agent.events[-1].outcome == "interrupted"
 
 
 async def test_a_message_sent_meanwhile_steers_the_next_step(make_agent, server):
@@ -326,7 +327,7 @@ async def test_a_key_reaches_neither_the_model_nor_the_log(make_agent, server, r
     )
     agent = make_agent(yolo=True)
     await agent.run("go")
-    assert key not in json.dumps(server.requests) + agent.conversation.file.path.read_text()
+    assert key not in json.dumps(server.requests) + log_of(agent).read_text()
     assert key in (root / "notes").read_text(), "a file seen with a part blanked out may not be overwritten"
 
 
@@ -374,12 +375,12 @@ async def test_sub_agents_run_side_by_side_read_only_and_under_the_same_rules(ma
     assert [len(request["messages"]) for request in small.requests[:2]] == [2, 2]
     assert "HIDDEN" not in json.dumps(small.requests) and "secret task" not in json.dumps(small.requests)
     assert not (root / "x").exists() and not small.rejected
-    assert len(result.receipt.denied) == 2 and agent.runtime.budget.requests == 6
+    assert len(result.receipt.denied) == 2 and sum(isinstance(event, ev.ModelRequest) for event in agent.events) == 6
 
 
 async def test_what_is_remembered_comes_back_once_in_a_later_conversation(make_agent, server):
     agent = make_agent()
-    agent.toolbox.memories.add("Deploy with the blue pipeline")
+    agent.project.memories.add("Deploy with the blue pipeline")
     server.says("ok", "ok", "ok")
     await agent.run("What is the weather?")
     await agent.run("How do I deploy?")

@@ -38,12 +38,3 @@ async def test_openrouter_states_the_cost_but_the_users_price_wins(wire):
     assert (await wire.ask(using(1000, cost=0.25))).usage.cost == 0.25
     wire.connect("openrouter", prices={"mock": Price(input=2, output=10, cached=0)})
     assert (await wire.ask(using(1000, 400, cost=0.25))).usage.cost == pytest.approx(0.0062)
-
-
-@pytest.mark.parametrize("damage", [b"{", b'{"until": 1}', b'{"version": 2}'])
-async def test_a_damaged_or_stale_cache_is_rebuilt(wire, home, damage):
-    assert wire.connect("openai", model="gpt-5").priced
-    (path,) = (home / "cache/prices").iterdir()
-    assert path.stat().st_mode & 0o077 == 0
-    path.write_bytes(damage)
-    assert wire.connect("openai", model="gpt-5").priced

@@ -28,10 +28,26 @@ def text(content):
 
 QUOTA = "You exceeded your current quota, please check your plan and billing details."
 FAULTS = {
-    "Ollama leaks a call as text": (text("Sure.\n<function=ls><parameter=path>.</parameter></function>"), "slip", "ls"),
-    "vLLM leaks a call as text": (text('<tool_call>\n{"name": "ls", "arguments": {}}\n</tool_call>'), "slip", "ls"),
-    "LM Studio leaks a call as text": (text('[TOOL_REQUEST]{"name": "ls"}[END_TOOL_REQUEST]'), "slip", "plain text"),
-    "a small model writes a call as bare JSON": (text('{"name": "ls", "arguments": {"path": "."}}'), "slip", "ls"),
+    "Ollama leaks a call as text": (
+        text("Sure.\n<function=ls><parameter=path>.</parameter></function>"),
+        "malformed_call",
+        "ls",
+    ),
+    "vLLM leaks a call as text": (
+        text('<tool_call>\n{"name": "ls", "arguments": {}}\n</tool_call>'),
+        "malformed_call",
+        "ls",
+    ),
+    "LM Studio leaks a call as text": (
+        text('[TOOL_REQUEST]{"name": "ls"}[END_TOOL_REQUEST]'),
+        "malformed_call",
+        "plain text",
+    ),
+    "a small model writes a call as bare JSON": (
+        text('{"name": "ls", "arguments": {"path": "."}}'),
+        "malformed_call",
+        "ls",
+    ),
     "vLLM has no tool parser": (
         error(400, '"auto" tool choice requires --enable-auto-tool-choice'),
         "fatal",
@@ -39,10 +55,14 @@ FAULTS = {
     ),
     "Groq rejects the model's call": (
         coded(400, "tool_use_failed", failed_generation="rate limit"),
-        "slip",
+        "malformed_call",
         "valid JSON",
     ),
-    "Groq rejects the call in the stream": (Raw(sse({"error": {"code": "tool_use_failed"}})), "slip", "again"),
+    "Groq rejects the call in the stream": (
+        Raw(sse({"error": {"code": "tool_use_failed"}})),
+        "malformed_call",
+        "again",
+    ),
     "OpenRouter fails inside a 200": (Raw(sse(HI, {"error": {"code": 502, "message": "down"}})), "transient", "down"),
     "OpenRouter wraps the upstream error": (coded(400, 400, metadata={"raw": "bad id"}), "fatal", "bad id"),
     "llama.cpp writes an error line": (Raw(b'error: {"code":400,"message":"bad"}\n\n', sse("[DONE]")), "fatal", "bad"),

@@ -7,9 +7,10 @@ from random import Random
 import pytest
 
 from tests.support.server import chunk, document, error
-from tests.support.wire import TASK, answered, foreign, items, piece, request, said, stream, table
+from tests.support.wire import TASK, answered, exchange, foreign, items, piece, request, said, stream, table
+from tui_agent.config.providers import PROVIDERS, UNKNOWN_DIALECT
 from tui_agent.core.model import Exchange, Reply, Request, UserMessage
-from tui_agent.models.wire.dialects import Endpoint, dialect_of
+from tui_agent.models.wire.dialects import Endpoint
 
 CALL = piece(0, "functions.ls:0", "ls", "{}")
 SIGNED = {"google": {"thought_signature": "S"}}
@@ -56,7 +57,7 @@ async def test_gemini_gets_its_signature_back_or_a_placeholder_on_the_first_call
 
 
 async def test_groq_and_mistral_get_no_other_models_reasoning_or_ids(wire):
-    twice = Exchange(foreign("functions.ls:0", "x" * 50), ("a", "b"))
+    twice = exchange(foreign("functions.ls:0", "x" * 50), "a", "b")
     await wire.ask("ok", asking=request(TASK, twice, twice))
     ids = {message["tool_call_id"] for message in wire.sent["messages"] if message["role"] == "tool"}
     assert len(ids) == 4 and all(re.fullmatch("[a-zA-Z0-9]{9}", key) for key in ids)
@@ -77,7 +78,7 @@ async def test_gemma_gets_one_system_message_and_alternating_roles(wire):
 
 
 async def test_openai_gets_one_result_for_each_call_and_none_is_empty(wire):
-    await wire.ask("ok", asking=request(TASK, Exchange(foreign("a", "b"), ("",)), Exchange(foreign("c"), ("x", "y"))))
+    await wire.ask("ok", asking=request(TASK, exchange(foreign("a", "b"), ""), exchange(foreign("c"), "x", "y")))
     assert wire.server.results() == ["(no output)", "(cancelled)", "x"]
 
 
@@ -213,7 +214,7 @@ async def test_azure_cannot_verify_a_blob_so_only_the_old_ones_are_stripped(wire
     old = answered(await wire.ask(items(THOUGHT, FUNCTION)))
     refusal = error(400, "The encrypted content for item rs_1 could not be verified.")
     new = await wire.ask(refusal, items(THOUGHT | {"id": "rs_2"}, FUNCTION), asking=old)
-    await wire.ask(items(), asking=request(*old.messages, Exchange(new, ("x",))))
+    await wire.ask(items(), asking=request(*old.messages, exchange(new, "x")))
     assert "rs_1" not in str(wire.sent) and "rs_2" in str(wire.sent)
 
 
@@ -221,7 +222,7 @@ async def test_azure_cannot_verify_a_blob_so_only_the_old_ones_are_stripped(wire
 @pytest.mark.parametrize("system", ["", "Be brief."])
 async def test_a_body_does_not_depend_on_the_requests_before_it(wire, api, system):
     model, messages, random = wire.connect(api=api), [], Random(1)
-    kinds = [TASK, UserMessage(" "), Exchange(foreign("a"), ("x",)), Exchange(Reply("hi")), Exchange(Reply(""))]
+    kinds = [TASK, UserMessage(" "), exchange(foreign("a"), "x"), Exchange(Reply("hi")), Exchange(Reply(""))]
     for _ in range(200):
         start = random.choice([len(messages)] * 4 + [random.randint(0, len(messages))])
         messages[start : start + random.randint(0, 9)] = random.choices(kinds, k=random.randint(0, 3))
@@ -232,7 +233,7 @@ async def test_a_body_does_not_depend_on_the_requests_before_it(wire, api, syste
 @pytest.mark.parametrize("api", ["chat", "responses"])
 async def test_each_body_starts_as_the_previous_one_did(wire, api):
     model, messages = wire.connect(api=api), [TASK]
-    for message in [Exchange(foreign("a"), ("x",)), TASK, Exchange(Reply("hi")), TASK]:
+    for message in [exchange(foreign("a"), "x"), TASK, Exchange(Reply("hi")), TASK]:
         before = model.body(request(*messages))
         messages.append(message)
         assert model.body(request(*messages)).startswith(before[:-2])
@@ -244,4 +245,5 @@ async def test_each_body_starts_as_the_previous_one_did(wire, api):
     [("api.deepseek.com", "deepseek"), ("x.openai.azure.com", "azure"), ("api.z.ai", "glm"), ("xyz.ai", "")],
 )
 def test_a_bare_url_is_recognised_by_its_host(host, provider):
-    assert dialect_of(Endpoint("m", "m", f"https://{host}/v1", "mine")).provider == provider
+    expected = PROVIDERS[provider].dialect if provider else UNKNOWN_DIALECT
+    assert Endpoint("m", "m", f"https://{host}/v1", "mine").dialect is expected

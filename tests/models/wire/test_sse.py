@@ -13,10 +13,9 @@ from tests.support.wire import RECORDINGS, Heard, answered, piece
 from tui_agent.config.settings import Settings
 from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Reply
-from tui_agent.models.wire import chat, responses
-from tui_agent.models.wire.dialects import UNKNOWN, Endpoint
+from tui_agent.models.wire.dialects import Endpoint
 from tui_agent.models.wire.errors import Refusal, classify
-from tui_agent.models.wire.request import Encoder
+from tui_agent.models.wire.request import PROTOCOLS, Encoder
 from tui_agent.models.wire.sse import EventReader
 
 ENDPOINT = Endpoint("m", "m", "http://127.0.0.1/v1")
@@ -39,9 +38,9 @@ def events_of(chunks):
     return [*(event for part in chunks for event in reader.feed(part)), *reader.end()]
 
 
-def read(events, protocol=chat, done=True):
+def read(events, api="chat", done=True):
     async def run():
-        draft = protocol.Reader(heard := Heard())
+        draft = PROTOCOLS[api].reader(heard := Heard())
         for event in events:
             draft.read(event)
         draft.flush()
@@ -54,13 +53,12 @@ def read(events, protocol=chat, done=True):
 
 def survives(get_events, responses_api):
     """Reading gives one of our errors, or a reply that can be saved and sent back."""
-    encoder = Encoder(
-        ENDPOINT, Settings(), msgspec.structs.replace(UNKNOWN, api="responses" if responses_api else "chat")
-    )
+    api = "responses" if responses_api else "chat"
+    encoder = Encoder(msgspec.structs.replace(ENDPOINT, api=api), Settings())
     try:
-        reply, _ = read(get_events(), responses if responses_api else chat)
+        reply, _ = read(get_events(), api)
     except Refusal as refusal:
-        return bool(str(classify(refusal, ENDPOINT, "")))
+        return bool(str(classify(refusal, ENDPOINT)))
     except ModelError:
         return True
     saved = msgspec.json.decode(msgspec.json.encode(msgspec.structs.replace(reply, origin=encoder.origin)), type=Reply)

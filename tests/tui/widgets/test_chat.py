@@ -1,6 +1,4 @@
 import asyncio
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -241,16 +239,3 @@ async def test_no_size_crashes_it():
             chat.page(-1)
             happen()
             assert {strip.cell_length for strip in chat.render_lines(chat.outer_size.region)} == {chat.outer_size.width}
-
-
-def test_an_empty_chat_loads_no_parser():
-    program = """
-import asyncio, sys
-from tests.support.views import showing
-from tui_agent.tui.widgets.chat import Chat
-async def main():
-    async with showing(Chat()):
-        print([name for name in ("markdown_it", "pygments") if name in sys.modules])
-asyncio.run(main())
-"""
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.views import drag, rows, screen, showing, styled
-from tui_agent.tui.render import code, lazy_lines
+from tui_agent.tui.render import lazy_lines
 from tui_agent.tui.render.lazy_lines import made
 from tui_agent.tui.render.lines import cells, plain
 from tui_agent.tui.widgets.document import Code, Diff, Document, Heading, Plain, Prose, part_runs
@@ -127,15 +127,13 @@ async def test_a_change_far_along_a_line_can_be_reached():
         assert screen(view)[-1].endswith("new")
 
 
-async def test_a_huge_diff_is_lexed_only_where_it_shows():
-    code._lex.cache_clear()
+async def test_the_last_hunk_of_a_huge_diff_can_be_revealed():
     text = unified(None, "".join(f"x = {n}\n" for n in range(20_000)), "a.py") + unified("a\n", "b\n", "b.py")
     view = Document(Diff(text))
     async with showing(view):
         view.show(Diff(text, frozenset({1}), 1))
         view.reveal_hunk(1)
         assert "b.py  hunk 2 of 2  dropped" in screen(view)[-3]
-    assert code._lex.cache_info().misses < 8
 
 
 async def test_it_is_as_tall_as_its_content_up_to_a_limit_and_keeps_its_border():

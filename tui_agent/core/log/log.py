@@ -1,5 +1,6 @@
 """The append-only log of one conversation."""
 
+import logging
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
@@ -33,7 +34,10 @@ class Log:
             self._save(event)
         self.transcript.apply(event)
         for listener in tuple(self.listeners):
-            listener(event)
+            try:
+                listener(event)
+            except Exception:  # a fault in showing the work must not stop the work
+                logging.getLogger("tui_agent").exception("A listener failed on a %s event.", type(event).__name__)
 
     @property
     def next_step(self) -> int:

@@ -1,4 +1,4 @@
-"""The fold of the log into steps. The chat, the timeline, the model's context and the reports all read it."""
+"""The log, replayed into turns and steps. The chat, the timeline, the model's context and the reports all read it."""
 
 import time
 from collections import defaultdict
@@ -8,7 +8,9 @@ from typing import Literal, TypedDict
 from msgspec import Struct
 
 from tui_agent.core import events as ev
+from tui_agent.core.action import ToolKind
 from tui_agent.core.changes import Changes
+from tui_agent.core.errors import AgentError
 from tui_agent.core.events import ApprovalResult, ModelRequest, Retry, Status, ToolResult
 from tui_agent.core.model import Call, Reply, Usage
 from tui_agent.core.text import one_line
@@ -26,7 +28,7 @@ class Step(Struct, kw_only=True, eq=False):
     started: float
     ended: float | None = None
     status: Phase | Status = "queued"
-    mark: Literal["pinned", "dropped", ""] = ""
+    mark: ev.MarkKind = ""
     summarised: bool = False
     revision: int = 0
 
@@ -58,6 +60,8 @@ class ToolStep(Step, kw_only=True, eq=False):
     """A call. `output` is the tail of what it has printed while it runs; `keep` is set once its result is trimmed."""
 
     call: Call
+    kind: ToolKind = "other"
+    keep_result: bool = False
     by_user: bool = False
     target: str = ""
     diff: str = ""
@@ -93,6 +97,15 @@ class ModelStep(Step, kw_only=True, eq=False):
     reply: Reply | None = None
     error: str = ""
     tools: tuple[ToolStep, ...] = ()
+    usages: tuple[Usage, ...] = ()
+    """What each attempt used, the failed ones included."""
+
+
+class Turn(Struct, eq=False):
+    """A message from the user, and how the work on it ended."""
+
+    prompt: ev.UserPrompt
+    result: ev.Result | None = None
 
 
 OUTPUT_TAIL = 8_000
@@ -122,7 +135,7 @@ class Thread:
         self.epoch = 0
         self.briefing: ev.SystemPrompt | None = None
         self.compaction: ev.Compaction | None = None
-        self.checklist = ""
+        self.checklist = ev.PlanUpdate("")
         self.accepted_plan = ""
 
     def add(self, entry: Entry) -> None:
@@ -133,7 +146,7 @@ class Thread:
             case ev.PlanUpdate(accepted=True):
                 self.accepted_plan = entry.text
             case ev.PlanUpdate():
-                self.checklist = entry.text
+                self.checklist = entry
             case ev.Compaction():
                 self.compaction = entry
                 self._mark_summarised()
@@ -145,7 +158,7 @@ class Thread:
         undos = [entry for entry in self.entries[length:] if isinstance(entry, ev.ModelNote) and entry.kind == "undo"]
         kept, self.entries = self.entries[:length] + undos, []
         self.briefing = self.compaction = None
-        self.checklist = self.accepted_plan = ""
+        self.checklist, self.accepted_plan = ev.PlanUpdate(""), ""
         for entry in kept:
             self.add(entry)
             if isinstance(entry, ToolStep) and entry.trimmed_in >= turn:
@@ -173,7 +186,7 @@ class Thread:
 
 
 class Transcript:
-    """The present state of a conversation. `steps` and `undos` outlive a rewind, as their file changes do."""
+    """The present state of a conversation. `turns`, `steps` and `undos` outlive a rewind, as file changes do."""
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.opened = ev.ConversationStart("", "")
@@ -181,6 +194,9 @@ class Transcript:
         self.threads: defaultdict[int, Thread] = defaultdict(Thread)
         self.main = self.threads[0]
         self.steps: dict[int, ModelStep | ToolStep] = {}
+        self.turns: dict[int, Turn] = {}
+        self.mode: ev.Mode | None = None
+        self.model = ""
         self.undos: list[ev.UndoResult] = []
         self.rules: list[str] = []
         self.usage = Usage()
@@ -208,9 +224,26 @@ class Transcript:
             _apply_to_call(step, event)
         return None
 
+    def step(self, number: int) -> ModelStep | ToolStep:
+        if number not in self.steps:
+            raise AgentError(f"There is no step {number}.")
+        return self.steps[number]
+
+    def calls(self) -> list[ToolStep]:
+        """Every tool step, in order."""
+        return self.tool_steps(sorted(self.steps))
+
     def tool_steps(self, numbers: Iterable[int]) -> list[ToolStep]:
         """The tool steps among `numbers`."""
         return [step for number in numbers if isinstance(step := self.steps.get(number), ToolStep)]
+
+    def request_of(self, step: ModelStep | ToolStep) -> ModelStep | None:
+        """The model step itself, or the one whose reply made this call. The user's own calls have none."""
+        if isinstance(step, ModelStep):
+            return step
+        return next(
+            (other for other in self.steps.values() if isinstance(other, ModelStep) and step in other.tools), None
+        )
 
     def _apply_to_conversation(self, event: ev.Event) -> None:
         thread = self.threads[event.parent]
@@ -222,9 +255,21 @@ class Transcript:
             case ev.UserPrompt():
                 self.turn = max(self.turn, event.turn)
                 self.title = self.title or one_line(event.text)
+                if event.turn:
+                    self.turns[event.turn] = Turn(event)
                 thread.add(event)
+            case ev.Result():
+                if turn := self.turns.get(self.turn):
+                    turn.result = turn.result or event
+                thread.add(event)
+            case ev.ModeChange():
+                self.mode = event.mode
+            case ev.ModelChange():
+                self.model = event.model
             case ev.RuleChange():
-                self.rules = [rule for rule in self.rules if rule != event.rule] + [event.rule] * (not event.revoked)
+                self.rules = [rule for rule in self.rules if rule != event.rule]
+                if not event.revoked:
+                    self.rules.append(event.rule)
             case ev.Trim():
                 thread.epoch += 1
                 for step in self.tool_steps(event.steps):
@@ -237,7 +282,7 @@ class Transcript:
                     step.revision += 1
             case ev.Rewind():
                 thread.rewind(event.turn)
-            case ev.SystemPrompt() | ev.ModelNote() | ev.UserNotice() | ev.PlanUpdate() | ev.Compaction() | ev.Result():
+            case ev.SystemPrompt() | ev.ModelNote() | ev.UserNotice() | ev.PlanUpdate() | ev.Compaction():
                 thread.add(event)
 
     def _apply_to_request(self, step: ModelStep, event: ev.Event) -> None:
@@ -254,29 +299,34 @@ class Transcript:
                     step.drafted += len(event.text)
             case ev.Retry():
                 step.retry, step.text, step.reasoning, step.drafted = event, "", "", 0
-                self.usage += event.usage
+                self._spend(step, event.usage)
             case ev.ModelReply(reply=reply):
                 step.reply, step.text, step.reasoning = reply, reply.text, reply.reasoning
                 _end(step, "ok", event)
-                self.usage += reply.usage
+                self._spend(step, reply.usage)
                 calls = zip(event.steps, reply.calls, strict=False)
                 step.tools = tuple(ToolStep(**self._place(number, event), call=call) for number, call in calls)
                 for tool in step.tools:
                     self._add(tool)
             case ev.RequestFailed():
                 step.text, step.reasoning, step.error = event.partial, "", event.reason
-                self.usage += event.usage
+                self._spend(step, event.usage)
                 _end(step, event.status, event)
+
+    def _spend(self, step: ModelStep, usage: Usage) -> None:
+        step.usages += (usage,)
+        self.usage += usage
 
     def _mark(self, step: ModelStep | ToolStep, event: ev.Mark) -> None:
         """A reply's mark holds for its calls too, and a call that is wanted back brings its reply back."""
         thread = self.threads[step.parent]
         thread.epoch += 1
-        for marked in (step, *(step.tools if isinstance(step, ModelStep) else ())):
-            marked.mark = event.mark
-        for entry in thread.entries if event.mark != "dropped" else ():
-            if isinstance(entry, ModelStep) and entry.mark == "dropped" and step in entry.tools:
-                entry.mark = ""
+        step.mark = event.mark
+        if isinstance(step, ModelStep):
+            for call in step.tools:
+                call.mark = event.mark
+        elif event.mark != "dropped" and (reply := self.request_of(step)) and reply.mark == "dropped":
+            reply.mark = ""
 
     def _place(self, number: int, event: ev.Event) -> "_StepPosition":
         return {"number": number, "turn": self.turn, "parent": event.parent, "started": event.at}
@@ -300,6 +350,7 @@ def _apply_to_call(step: ToolStep, event: ev.Event) -> None:
             step.output = (step.output + event.text)[-OUTPUT_TAIL:]
         case ev.ToolCall():
             step.target, step.diff, step.status, step.started = event.target, event.diff, "running", event.at
+            step.kind, step.keep_result = event.kind or "other", event.keep_result
         case ev.ApprovalRequest():
             step.status = "asking"
         case ev.ApprovalResult():

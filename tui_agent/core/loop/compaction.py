@@ -2,7 +2,16 @@
 
 from tui_agent.core.errors import AgentError, ModelError, Unsendable
 from tui_agent.core.events import Compaction, Trim, UserNotice, UserPrompt
-from tui_agent.core.log.context import Context, SizedMessage, as_text, calls_of, shown_result, summary_request
+from tui_agent.core.log.context import (
+    Context,
+    SizedMessage,
+    as_text,
+    calls_of,
+    result_tokens,
+    shown_attachments,
+    shown_result,
+    summary_request,
+)
 from tui_agent.core.log.transcript import Entry, ModelStep, Thread, ToolStep
 from tui_agent.core.loop.requests import RequestSender
 from tui_agent.core.loop.runtime import Runtime
@@ -12,6 +21,12 @@ from tui_agent.core.text import clip, estimate_tokens, one_line
 FULL = 0.8
 """The share of the window at which the older part is summarised. The rest is room for the reply."""
 MOST_FAILURES = 2
+KEEP_RESULTS = 10
+KEEP_TOKENS = 12_000
+BATCH_TOKENS = 14_000
+"""Near the point where carrying stale results at the cached price costs as much as sending the kept ones anew."""
+
+_TOO_SMALL = 40
 
 
 class Compactor:
@@ -82,14 +97,15 @@ class Compactor:
 
     def _older(self, keep: int) -> list[SizedMessage]:
         """The parts to summarise. They end with a whole exchange, and leave out results that the model has not seen."""
-        parts, end, kept = self._context.parts, 0, 0
-        for end in range(len(parts), -1, -1):
-            entry = parts[end - 1].entry if end else None
-            unseen = keep and kept == 0
-            kept += parts[end - 1].tokens if end else 0
-            if isinstance(entry, ModelStep) and not entry.summarised and kept > keep and not unseen:
-                break
-        return parts[:end]
+        parts, kept = self._context.parts, 0
+        for end in range(len(parts), 0, -1):
+            last = parts[end - 1]
+            kept += last.tokens
+            is_exchange = isinstance(last.entry, ModelStep) and not last.entry.summarised
+            is_unseen = keep > 0 and end == len(parts)
+            if is_exchange and kept > keep and not is_unseen:
+                return parts[:end]
+        return []
 
     async def _ask(self, older: list[SizedMessage], focus: str, room: int) -> str:
         model = await self._requester.ready()
@@ -134,7 +150,7 @@ def _head(thread: Thread, through: ModelStep, summary: str, room: int) -> str:
         if tokens <= spare:
             kept.append(f"<user>\n{prompt.text}\n</user>")
             spare -= tokens
-    sections = {"accepted_plan": thread.accepted_plan, "checklist": thread.checklist, "summary": summary}
+    sections = {"accepted_plan": thread.accepted_plan, "checklist": thread.checklist.text, "summary": summary}
     return "\n".join(
         [
             "<note>The conversation so far was shortened. Here are the user's messages, oldest first, and a summary "
@@ -152,8 +168,9 @@ def _requests(entries: list[Entry]) -> list[UserPrompt]:
 def _pieces(part: SizedMessage) -> list[str]:
     if isinstance(part.message, UserMessage):
         return [f"USER: {part.message.text}"]
+    calls = [f"CALL: {as_text(step)}" for step in calls_of(part.entry)]
     said = part.message.reply.text
-    return [f"AGENT: {said}"] * bool(said) + [f"CALL: {as_text(step)}" for step in calls_of(part.entry)]
+    return [f"AGENT: {said}", *calls] if said else calls
 
 
 def _squeeze(pieces: list[str], tokens: int) -> str:
@@ -171,16 +188,7 @@ def _squeeze(pieces: list[str], tokens: int) -> str:
 def _name(part: SizedMessage) -> str:
     if isinstance(part.entry, UserPrompt):
         return f'the message "{one_line(part.entry.text, 30)}"'
-    return f"step {number}" if (number := getattr(part.entry, "number", 0)) else "the summary or a note"
-
-
-KEEP_RESULTS = 10
-KEEP_TOKENS = 12_000
-BATCH_TOKENS = 14_000
-"""Near the point where carrying stale results at the cached price costs as much as sending the kept ones anew."""
-
-_TOO_SMALL = 40
-_LASTING = ("ask_user", "skill")  # these results are instructions, and calling again is no way to get them back
+    return f"step {part.entry.number}" if isinstance(part.entry, ModelStep | ToolStep) else "the summary or a note"
 
 
 def unseen(context: Context) -> list[ToolStep]:
@@ -195,12 +203,12 @@ def unseen(context: Context) -> list[ToolStep]:
 
 def oversized(context: Context, window: int, parent: int) -> list[Trim]:
     """Cuts that make the newest results fit a third of the window together, the small ones staying whole."""
-    sizes = sorted(((_tokens(step), step) for step in unseen(context)), key=lambda pair: pair[0])
+    sizes = sorted(((result_tokens(step), step) for step in unseen(context)), key=lambda pair: pair[0])
     room, cuts = window // 3, []
     for index, (tokens, step) in enumerate(sizes):
         share = min(tokens, max(room // (len(sizes) - index), 100))
         room -= share
-        if share < tokens * 0.95 and not step.mark:
+        if share < tokens * 0.95 and not step.mark and not shown_attachments(step):
             cuts.append(Trim((step.number,), len(shown_result(step)) * share // tokens, parent=parent))
     return cuts
 
@@ -213,16 +221,12 @@ def stale(context: Context, window: int, eager: bool = False) -> tuple[int, ...]
     for step in (step for part in reversed(context.parts) for step in reversed(calls_of(part.entry))):
         if step.view == "stub":
             break  # an earlier batch took everything older
-        tokens = _tokens(step)
+        tokens = result_tokens(step)
         wanted = kept < KEEP_RESULTS or kept_tokens < KEEP_TOKENS
         keeping = step.number in fresh or (keeping and wanted and kept_tokens + tokens <= window // 3)
         if keeping:
             kept, kept_tokens = kept + 1, kept_tokens + tokens
-        elif tokens > _TOO_SMALL and not step.mark and step.call.name not in _LASTING:
+        elif tokens > _TOO_SMALL and not step.mark and not step.keep_result:
             old.append(step.number)
             saved += tokens
     return tuple(reversed(old)) if eager or saved >= min(BATCH_TOKENS, window // 6) else ()
-
-
-def _tokens(step: ToolStep) -> int:
-    return estimate_tokens(shown_result(step))

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 
 from tui_agent.core.errors import AgentError, Stop
 from tui_agent.core.log.transcript import ToolStep
@@ -19,13 +20,21 @@ class Budget:
 
     def __init__(self, max_steps: int = 250, tokens: int | None = None, cost: float | None = None) -> None:
         self.max_steps, self.tokens, self.cost = max_steps, tokens, cost
-        self.spans_turns = False
-        """Whether the count goes on from turn to turn, as it does through the two phases of `run --plan`."""
+        self._carrying_over = False
         self._reset()
 
     def begin_turn(self) -> None:
-        if not self.spans_turns:
+        if not self._carrying_over:
             self._reset()
+
+    @contextmanager
+    def carried_over(self) -> Iterator[None]:
+        """Turns in this block go on from the last one's count."""
+        self._carrying_over = True
+        try:
+            yield
+        finally:
+            self._carrying_over = False
 
     def require_price(self, model: Model) -> None:
         if self.cost and not model.priced:
@@ -126,6 +135,6 @@ def _signature(step: ToolStep) -> Hashable:
     except (ValueError, AttributeError, RecursionError):
         words = [("", step.call.arguments)]
     assert step.result
-    text = _TIMINGS.sub("", step.result.text) if step.call.name == "shell" else step.result.text
+    text = _TIMINGS.sub("", step.result.text) if step.kind == "execute" else step.result.text
     written = tuple((file.path, file.after) for file in step.result.changes.files) if step.result.changes else ()
     return step.call.name, tuple((name, _SPELLING.sub("", value).lower()) for name, value in words), text, written

@@ -6,7 +6,7 @@ from typing import Literal
 
 from tui_agent.core import prompts
 from tui_agent.core.errors import AgentError, ModelError, Stop
-from tui_agent.core.events import ModelNote, SystemPrompt, UserPrompt
+from tui_agent.core.events import ModelNote, NoteKind, SystemPrompt, UserPrompt
 from tui_agent.core.log.context import Context
 from tui_agent.core.log.transcript import ModelStep
 from tui_agent.core.loop.calls import CallRunner
@@ -20,9 +20,17 @@ from tui_agent.core.tool import Tool
 NUDGE_AT = 3
 STOP_AT = 5
 
-Setback = Literal["slip", "overflow", "empty", "continue", "hook"]
-PATIENCE: dict[Setback, int] = {"slip": 2, "overflow": 3, "empty": 1, "continue": 8, "hook": 5}
+Setback = Literal["malformed_call", "overflow", "empty", "all_thinking", "cut_off", "hook"]
+PATIENCE: dict[Setback, int] = {
+    "malformed_call": 2,
+    "overflow": 3,
+    "empty": 1,
+    "all_thinking": 1,
+    "cut_off": 8,
+    "hook": 5,
+}
 """How often each setback may happen with no tool call in between."""
+_NOTE_KINDS: dict[Setback, NoteKind] = {"cut_off": "continue", "hook": "hook"}
 
 
 class Loop:
@@ -43,7 +51,7 @@ class Loop:
 
     @property
     def runner(self) -> CallRunner:
-        return CallRunner(self.runtime, {tool.name: tool for tool in self.tools()})
+        return CallRunner(self.runtime, self.tools())
 
     async def work(self) -> str:
         """Work on what the thread holds, and return the final answer. Any other ending raises."""
@@ -61,11 +69,13 @@ class Loop:
                 self._check(repeats.add(step.tools))
                 self._setbacks.clear()
                 answer = ""
+            elif not step.text.strip() and step.reply.cut_off:
+                self._recover("all_thinking", prompts.NOTHING_FITS)
             elif not step.text.strip():
-                self._recover("empty", prompts.NOTHING_FITS if step.reply.cut_off else prompts.EMPTY)
+                self._recover("empty", prompts.EMPTY)
             elif step.reply.cut_off:
                 answer += step.text
-                self._recover("continue", prompts.CONTINUE)
+                self._recover("cut_off", prompts.CONTINUE)
             elif await self._may_stop(step, answer + step.text):
                 return answer + step.text
             else:
@@ -95,8 +105,8 @@ class Loop:
                 return step
 
     async def _survives(self, error: ModelError) -> bool:
-        if error.fault == "slip":
-            self._recover("slip", str(error))
+        if error.fault == "malformed_call":
+            self._recover("malformed_call", str(error))
             return True
         if error.fault == "overflow":
             window = (await self.requester.ready()).window
@@ -118,31 +128,31 @@ class Loop:
     def _tell_mode(self) -> None:
         planning = self.runtime.policy.mode == "plan"
         if not self._parent and planning != self.context.planning:
-            self._note(ModelNote("mode", prompts.PLAN_ON if planning else prompts.PLAN_OFF))
+            self.runtime.log.append(ModelNote("mode", prompts.PLAN_ON if planning else prompts.PLAN_OFF, planning))
 
     def _check(self, rounds: int) -> None:
         if rounds >= STOP_AT:
             raise Stop("loop", "Stopped: the model kept making the same calls with the same results.")
         if rounds == NUDGE_AT:
-            self._note(ModelNote("nudge", prompts.NUDGE, parent=self._parent))
+            self.runtime.log.append(ModelNote("nudge", prompts.NUDGE, parent=self._parent))
 
     def _recover(self, setback: Setback, advice: str) -> None:
         """Tell the model what went wrong, or end the turn if that keeps happening."""
-        if self._tolerates(setback):
-            return self._note(
-                ModelNote("slip" if setback in ("empty", "overflow") else setback, advice, parent=self._parent)
-            )
-        if setback == "hook":
-            raise Stop("limit", f"Stopped: a Stop hook still objects. {advice}")
-        if setback == "continue" or advice == prompts.NOTHING_FITS:
-            raise Stop("limit", "Stopped: the model's replies keep hitting the output limit (max_output_tokens).")
-        if setback == "empty":
-            raise AgentError("The model gave an empty reply twice. Try again, or try another model.")
-        raise AgentError(f"The model keeps writing calls that its server cannot read. Try `tui-agent doctor`. {advice}")
+        if not self._tolerates(setback):
+            raise _giving_up(setback, advice)
+        kind = _NOTE_KINDS.get(setback, "slip")
+        self.runtime.log.append(ModelNote(kind, advice, parent=self._parent))
 
     def _tolerates(self, setback: Setback) -> bool:
         self._setbacks[setback] += 1
         return self._setbacks[setback] <= PATIENCE[setback]
 
-    def _note(self, note: ModelNote) -> None:
-        self.runtime.log.append(note)
+
+def _giving_up(setback: Setback, advice: str) -> AgentError:
+    if setback == "hook":
+        return Stop("limit", f"Stopped: a Stop hook still objects. {advice}")
+    if setback in ("cut_off", "all_thinking"):
+        return Stop("limit", "Stopped: the model's replies keep hitting the output limit (max_output_tokens).")
+    if setback == "empty":
+        return AgentError("The model gave an empty reply twice. Try again, or try another model.")
+    return AgentError(f"The model keeps writing calls that its server cannot read. Try `tui-agent doctor`. {advice}")

@@ -51,7 +51,7 @@ class RequestSender:
         step = log.transcript.steps[number]
         assert isinstance(step, ModelStep)
         try:
-            reply = await self._attempts(model, request, number)
+            reply = await self._attempts(model, self._runtime.attachments.filled(request, model.accepts), number)
         except asyncio.CancelledError:
             log.append(RequestFailed(number, "cancelled", "stopped", step.text, parent=parent))
             raise

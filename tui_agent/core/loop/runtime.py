@@ -6,8 +6,10 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from tui_agent.core.approval import Approver, Hooks
+from tui_agent.core.approval import Approver, Hooks, RuleScope
+from tui_agent.core.attachments import AttachmentStore
 from tui_agent.core.changes import Checkpoints
+from tui_agent.core.events import Mode, ModeChange
 from tui_agent.core.log.log import Log
 from tui_agent.core.loop.limits import Budget
 from tui_agent.core.model import Model
@@ -22,7 +24,10 @@ class Runtime(Struct, kw_only=True):
     log: Log
     policy: Policy
     checkpoints: Checkpoints
-    models: dict[Role, Model] = {}
+    grant: Callable[[str, RuleScope], None]
+    """Adds an allow rule."""
+    attachments: AttachmentStore
+    models: dict[Role, Model]
     budget: Budget = field(default_factory=Budget)
     hooks: Hooks = field(default_factory=Hooks)
     approver: Approver | None = None
@@ -36,10 +41,17 @@ class Runtime(Struct, kw_only=True):
 
     def begin_turn(self) -> None:
         """Forget what holds for only one turn."""
+        self.set_mode(self.policy.mode)  # the first mode comes from the settings
         self.budget.begin_turn()
         self.policy.refused.clear()
         self.given_up.clear()
         self.asking = asyncio.Lock()
+
+    def set_mode(self, mode: Mode) -> None:
+        """Put `mode` in force, and in the log."""
+        self.policy.mode = mode
+        if mode != (self.log.transcript.mode or "ask"):
+            self.log.append(ModeChange(mode))
 
     def model(self, role: Role) -> Model:
         """The model that now does the work of `role`."""

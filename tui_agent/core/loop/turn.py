@@ -1,10 +1,12 @@
 """A turn: from the user's message to its result, however it ends."""
 
 import asyncio
+import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
+from tui_agent.core.attachments import Media
 from tui_agent.core.errors import Stop, Unsendable, describe
 from tui_agent.core.events import ModelRequest, Outcome, Result, Rewind, UserPrompt
 from tui_agent.core.log.log import Log
@@ -13,25 +15,29 @@ from tui_agent.core.loop.calls import close_open_steps
 from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.shield import uncancellable
 
-_UNHEARD = " The model has not seen your last message yet; it will with your next one."
+_UNHEARD = "Stopped. The model has not seen your last message yet; it will with your next one."
+_LIST_ITEM = re.compile(r"^\s*(?:#+ )?\**(?:\d+[.)]|[-*]) ", re.MULTILINE)
 
 
-async def run_turn(runtime: Runtime, message: str, work: Callable[[], Awaitable[str]], shell: bool = False) -> Result:
+async def run_turn(
+    runtime: Runtime, message: str, work: Callable[[], Awaitable[str]], shell: bool = False, media: Sequence[Media] = ()
+) -> Result:
     """Log `message`, do the `work` that gives the answer, and log the result. Cancelling it gives a result too."""
     log, started = runtime.log, time.time()
     runtime.begin_turn()
     first = log.next_step
-    log.append(UserPrompt(message, log.transcript.turn + 1, shell=shell))
+    attachments = tuple(map(runtime.attachments.add, media))
+    log.append(UserPrompt(message, turn=log.transcript.turn + 1, shell=shell, attachments=attachments))
     outcome: Outcome = "done"
-    answer = reason = ""
+    answer, reason, unsent = "", "", False
     try:
         answer = await work()
     except asyncio.CancelledError:
-        outcome, reason = "interrupted", "Stopped." + _UNHEARD * _unheard(log)
+        outcome, reason = "interrupted", _UNHEARD if _unheard(log) else "Stopped."
     except Stop as stop:
         outcome, reason = stop.outcome, str(stop)
     except Exception as error:
-        if isinstance(error, Unsendable):
+        if unsent := isinstance(error, Unsendable):
             log.append(Rewind(log.transcript.turn))
         outcome, reason = "error", runtime.redact(describe(error))
     close_open_steps(log)
@@ -49,6 +55,8 @@ async def run_turn(runtime: Runtime, message: str, work: Callable[[], Awaitable[
         steps=log.next_step - first,
         seconds=time.time() - started,
         conversation=log.transcript.opened.id,
+        proposes_plan=runtime.policy.mode == "plan" and len(_LIST_ITEM.findall(answer)) > 1,
+        unsent=unsent,
     )
     log.append(result)
     return result

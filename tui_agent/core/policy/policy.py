@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from tui_agent.core.action import Action, Confinement, Permission, Risk
-from tui_agent.core.events import Mode
+from tui_agent.core.events import Decider, Mode
 from tui_agent.core.policy.rules import Rule, Rules, literal, matches
 
 RulingKind = Literal["run", "ask", "refuse"]
@@ -30,10 +30,11 @@ _HARMLESS = (Risk.NONE, Risk.HARMLESS_COMMAND)
 
 
 class Ruling(Struct, frozen=True):
-    """The policy's answer. `by` is empty for a call with no risk; `asking` is what made it ask."""
+    """The policy's answer. A call with no risk has no `decider`; `asking` is what made it ask."""
 
     answer: RulingKind
-    by: str = ""
+    decider: Decider | None = None
+    rules: tuple[Rule, ...] = ()
     confinement: Confinement = "none"
     asking: tuple[Permission, ...] = ()
     remedy: str = ""
@@ -67,22 +68,22 @@ class Policy:
 
     def judge(self, tool: str, action: Action) -> Ruling:
         if rule := self.forbidding(tool, action):
-            return Ruling("refuse", f"deny rule {rule}")
+            return Ruling("refuse", "rule", rules=(rule,))
         permissions = [permission for permission in action.permissions if permission.risk is not Risk.NONE]
         answers = {self._answer(permission) for permission in permissions}
         if not permissions:
             return Ruling("run")
         if "refuse" in answers:
-            return Ruling("refuse", "plan mode", remedy="--mode edits" if action.edit else "--mode auto")
+            return Ruling("refuse", "plan", remedy="--mode edits" if action.edit else "--mode auto")
         if self.yolo:
-            return Ruling("run", "--yolo")
+            return Ruling("run", "yolo")
         if self._works_around(action):
             return Ruling("ask", asking=(Permission(Risk.OUTSIDE, reason="could change a file whose edit you denied"),))
         if answers == {"run"}:  # before the rules, which would take a command out of the sandbox
             return self._unasked(permissions)
         used, uncovered = self._cover(self._allowing(), tool, action)
         if used and not uncovered:
-            return Ruling("run", "rule " + ", ".join(map(str, used)))
+            return Ruling("run", "rule", rules=tuple(used))
         asking = [permission for permission in uncovered if self._answer(permission) == "ask"] or uncovered
         offers = " ".join(f"--allow {shlex.quote(rule)}" for rule in self.offers(tool, action))
         return Ruling("ask", asking=tuple(asking), remedy=offers or "--yolo")
@@ -98,7 +99,8 @@ class Policy:
         narrow = dict.fromkeys(
             Rule(tool, permission.pattern) for permission in uncovered if permission.pattern is not None
         )
-        for rules in (list(narrow), [Rule(tool, literal(action.preview.strip()))] * (tool == "shell")):
+        whole_command = [Rule(tool, literal(action.command.strip()))] if action.command else []
+        for rules in (list(narrow), whole_command):
             if uncovered and rules and not self._cover(present + rules, tool, action)[1]:
                 return tuple(map(str, rules))
         return ()
@@ -116,14 +118,14 @@ class Policy:
     def _unasked(self, permissions: list[Permission]) -> Ruling:
         risks = {permission.risk for permission in permissions}
         if risks <= {Risk.HARMLESS_COMMAND, Risk.READING_COMMAND}:
-            return Ruling("run", "read-only sandbox", "read-only")
-        return Ruling("run", f"{self.mode} mode", "none" if risks == {Risk.EDIT} else "workspace")
+            return Ruling("run", "sandbox", confinement="read-only")
+        return Ruling("run", self.mode, confinement="none" if risks == {Risk.EDIT} else "workspace")
 
     def _cover(self, rules: list[Rule], tool: str, action: Action) -> tuple[list[Rule], list[Permission]]:
-        """The rules that apply, and the needs that would not be safe outside the sandbox without one."""
+        """The rules that apply, and the permissions that would not be safe outside the sandbox without one."""
         used: dict[Rule, None] = {}
         uncovered = []
-        whole = [rule for rule in rules if rule.names(tool) and _is_whole_command(rule, tool, action)]
+        whole = [rule for rule in rules if rule.names(tool) and _is_whole_command(rule, action)]
         for permission in action.permissions:
             if covering := whole or [rule for rule in rules if self.rules.covers(rule, tool, permission)]:
                 used[covering[0]] = None
@@ -139,8 +141,7 @@ class Policy:
         )
 
 
-def _is_whole_command(rule: Rule, tool: str, action: Action) -> bool:
+def _is_whole_command(rule: Rule, action: Action) -> bool:
     """A rule with no wildcard covers the command that it spells out, redirects and substitutions included."""
-    return (
-        tool == "shell" and "*" not in rule.pattern.replace(r"\*", "") and matches(rule.pattern, action.preview.strip())
-    )
+    has_wildcard = "*" in rule.pattern.replace(r"\*", "")
+    return bool(action.command) and not has_wildcard and matches(rule.pattern, action.command.strip())

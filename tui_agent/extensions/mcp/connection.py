@@ -1,6 +1,7 @@
 """One live connection, on the official `mcp` package."""
 
 import asyncio
+import base64
 import json
 import logging
 from collections.abc import AsyncIterator
@@ -17,6 +18,7 @@ from mcp.shared.exceptions import SessionNotFoundError
 from tui_agent import __version__
 from tui_agent.config.mcp_servers import ServerConfig
 from tui_agent.core.action import Output
+from tui_agent.core.attachments import Media
 from tui_agent.core.errors import AgentError, first_cause
 from tui_agent.extensions.mcp.stdio import stdio
 from tui_agent.extensions.mcp.tool import ToolDescription
@@ -60,10 +62,12 @@ class Connection:
             self.expired = True
             self.changed.set()
             return Output("Not run: the server's session had expired and is being renewed. Call again.", failed=True)
-        text = "\n".join(map(_text, result.content))
+        blocks = [_content(block) for block in result.content]
+        media = tuple(block for block in blocks if isinstance(block, Media))
+        text = "\n".join("[an image]" if isinstance(block, Media) else block for block in blocks)
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
-        return Output(text, failed=bool(result.is_error))
+        return Output(text, failed=bool(result.is_error), media=media)
 
 
 @asynccontextmanager
@@ -117,10 +121,15 @@ def _described(tool: types.Tool) -> ToolDescription:
     )
 
 
-def _text(block: types.ContentBlock) -> str:
+def _content(block: types.ContentBlock) -> str | Media:
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text
         case types.ResourceLink():
             return f"[{block.name}]({block.uri})"
-    return f"[{block.type} left out: only text can be shown]"
+        case types.ImageContent():
+            try:
+                return Media.of(base64.b64decode(block.data))
+            except (AgentError, ValueError) as error:
+                return f"[image left out: {error}]"
+    return f"[{block.type} left out: only text and images can be shown]"

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tui_agent.core.action import Action, Output, Permission, Risk, RunContext
 from tui_agent.core.changes import Footprint
 from tui_agent.core.model import ToolSpec
-from tui_agent.core.tool import describe_arguments
+from tui_agent.core.tool import Traits, describe_arguments
 
 NAME_LIMIT = 64
 
@@ -25,7 +25,7 @@ class ToolDescription(Struct, frozen=True):
 
 
 class McpTool:
-    """An offer under a name that providers accept and that is not `taken`."""
+    """A server's tool, under a name that providers accept and that is not `taken`."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class McpTool:
     ) -> None:
         self.name = _name(f"mcp__{server}__{description.name}", taken)
         self.spec = ToolSpec(self.name, description.description, description.parameters)
-        self.read_only = description.read_only
+        self.traits = Traits(read_only=description.read_only)
         self.server = server
         self._described = description
         self._call = call
@@ -45,10 +45,13 @@ class McpTool:
         async def run(context: RunContext) -> Output:
             return await self._call(self._described.name, arguments)
 
-        risk = Risk.OUTSIDE_READ if self.read_only else Risk.OUTSIDE
+        read_only = self.traits.read_only
+        risk = Risk.OUTSIDE_READ if read_only else Risk.OUTSIDE
         permission = Permission(risk, reason=f"calls the MCP server {self.server}", pattern="")
         target, preview = describe_arguments(arguments)
-        return Action(run, target, (permission,), preview, footprint=None if self.read_only else Footprint())
+        return Action(
+            run, target, permissions=(permission,), preview=preview, footprint=None if read_only else Footprint()
+        )
 
 
 def _name(wanted: str, taken: Container[str]) -> str:

@@ -13,7 +13,7 @@ from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Reply, Request, Stream
 from tui_agent.models.local.downloads import Download, LlamaCpp, Weights, size_text
 from tui_agent.models.local.llama import LlamaServer
-from tui_agent.models.server.late import LateModel
+from tui_agent.models.server.model import ServerModel
 from tui_agent.models.wire.dialects import Endpoint
 
 DEFAULT = "unsloth/Qwen3.5-4B-GGUF:Qwen3.5-4B-Q4_K_M.gguf"
@@ -24,7 +24,7 @@ CONTEXT = 32_768
 _ON_HUB = re.compile(r"(\w[\w.-]*/\w[\w.-]*):((?:\w[\w.+-]*/)*\w[\w.+-]*\.gguf)", re.IGNORECASE)
 
 
-class LocalModel(LateModel):
+class LocalModel(ServerModel):
     """`local`, `local/OWNER/REPO:FILE` or `local/PATH.gguf`. Nothing is fetched or run before `start`."""
 
     def __init__(self, name: str, config: Config, confirm: Callable[[str], Awaitable[bool]] | None) -> None:

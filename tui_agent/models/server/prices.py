@@ -1,102 +1,67 @@
 """What a model costs and how large it is, from the settings or from genai-prices."""
 
-import contextlib
-import hashlib
-import time
-from datetime import UTC, datetime
-from typing import Any, Literal
-
-import msgspec
-from msgspec import Struct
+import asyncio
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tui_agent.config.settings import Settings
 from tui_agent.core.model import Usage
-from tui_agent.models.wire.dialects import Dialect, Endpoint
+from tui_agent.models.wire.dialects import Endpoint
 from tui_agent.models.wire.errors import shown_url
-from tui_agent.store.folders import folder, private, private_opener
+from tui_agent.models.wire.reply import Billed
 
-_DAY, _HALF_HOUR = 86_400, 1_800
-
-
-class Rates(Struct, frozen=True):
-    """Dollars for a million tokens, in a request with more than `above` input tokens."""
-
-    above: int
-    input: float
-    output: float
-    cached: float
-    written: float
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
 
 
-class Listing(Struct, frozen=True):
-    """A model's rates, smallest requests first, and its advertised window. They hold `until` then."""
+class Prices:
+    """One model's prices. The user's own come first, then the cost that the server states, then the price list."""
 
-    tiers: tuple[Rates, ...] = ()
-    window: int | None = None
-    until: float = float("inf")
-    version: Literal[1] = 1
+    def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
+        self._endpoint, self._dialect = endpoint, endpoint.dialect
+        self._hosted = bool(self._dialect.price_list) or endpoint.base_url.startswith("https:")
+        self._own = settings.prices.get(endpoint.name) or settings.prices.get(endpoint.model)
 
-    def cost(self, usage: Usage, written: int = 0) -> float | None:
-        """The price of `usage`, of whose input `written` tokens went into the provider's cache."""
-        if not self.tiers:
-            return None
-        rates = next(rates for rates in reversed(self.tiers) if usage.input > rates.above)
-        fresh = max(usage.input - usage.cached - written, 0)
-        cache = usage.cached * rates.cached + written * rates.written
-        return (fresh * rates.input + cache + usage.output * rates.output) / 1e6
+    @property
+    def known(self) -> bool:
+        return bool(self._own or self._dialect.states_cost or self._listed)
 
+    async def window(self) -> int | None:
+        """The advertised context size. Loading the price list takes a while, so that happens in a thread."""
+        listing = await asyncio.to_thread(lambda: self._listing) if self._hosted else None
+        return listing.model.context_window if listing else None
 
-def listing_of(endpoint: Endpoint, settings: Settings, dialect: Dialect) -> Listing:
-    """The listing of a model. The user's own price wins. It may block on a slow import, so call it in a thread."""
-    hosted = dialect.price_list or endpoint.base_url.startswith("https:")
-    listing = _cached(shown_url(endpoint), dialect.price_list, endpoint.model) if hosted else Listing()
-    if price := settings.prices.get(endpoint.name) or settings.prices.get(endpoint.model):
-        cached = price.input if price.cached is None else price.cached
-        return Listing((Rates(-1, price.input, price.output, cached, price.input),), listing.window)
-    return listing
+    def cost(self, usage: Usage, billed: Billed) -> float | None:
+        if own := self._own:
+            cached = own.input if own.cached is None else own.cached
+            return ((usage.input - usage.cached) * own.input + usage.cached * cached + usage.output * own.output) / 1e6
+        if self._dialect.states_cost and billed.cost is not None:
+            return billed.cost
+        cache_write = min(billed.cache_write, usage.input - usage.cached)
+        calculation = self._calculate(usage, cache_write) if self._listed else None
+        return float(calculation.total_price) if calculation else None
 
+    @cached_property
+    def _listing(self) -> "PriceCalculation | None":
+        return self._calculate(Usage(), cache_write=0) if self._hosted else None
 
-def _cached(*key: str) -> Listing:
-    """Importing genai-prices would slow every start, so its answer is kept for as long as it holds."""
-    path = folder("cache") / "prices" / f"{hashlib.sha256(ascii(key).encode()).hexdigest()[:16]}.json"
-    with contextlib.suppress(OSError, ValueError):
-        listing = msgspec.json.decode(path.read_bytes(), type=Listing)
-        if 0 < listing.until - time.time() <= _DAY:
-            return listing
-    listing = _look_up(*key)
-    with contextlib.suppress(OSError):
-        private(path.parent)
-        with open(path, "wb", opener=private_opener) as file:
-            file.write(msgspec.json.encode(listing))
-    return listing
+    @property
+    def _listed(self) -> bool:
+        return self._listing is not None and self._listing.model_price.input_mtok is not None
 
+    def _calculate(self, usage: Usage, cache_write: int) -> "PriceCalculation | None":
+        import genai_prices
 
-def _look_up(url: str, price_list: str, model: str) -> Listing:
-    from genai_prices.data_snapshot import get_snapshot
-    from genai_prices.types import TimeOfDateConstraint
-
-    for provider in (None, price_list) if price_list else (None,):
-        with contextlib.suppress(LookupError):
-            _, info = get_snapshot().find_provider_model(model, None, provider, url)
-            conditions = [price.constraint for price in info.prices] if isinstance(info.prices, list) else []
-            period = _HALF_HOUR if any(isinstance(c, TimeOfDateConstraint) for c in conditions) else _DAY
-            return Listing(_tiers(info.get_prices(datetime.now(UTC))), info.context_window, _end_of(period))
-    return Listing(until=_end_of(_DAY))
-
-
-def _tiers(price: Any) -> tuple[Rates, ...]:
-    names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
-    rates = [price.input_mtok if (rate := getattr(price, name, None)) is None else rate for name in names]
-    if price.input_mtok is None:
-        return ()
-    starts = sorted({-1, *(tier.start for rate in rates for tier in getattr(rate, "tiers", ()))})
-    return tuple(Rates(start, *(_rate_above(rate, start) for rate in rates)) for start in starts)
-
-
-def _rate_above(rate: Any, start: int) -> float:
-    reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
-    return float(reached[-1] if reached else getattr(rate, "base", rate))
-
-
-def _end_of(period: int) -> float:
-    return (time.time() // period + 1) * period
+        tokens = genai_prices.Usage(
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cached,
+            cache_write_tokens=cache_write,
+        )
+        with suppress(LookupError):
+            return genai_prices.calc_price(tokens, self._endpoint.model, provider_api_url=shown_url(self._endpoint))
+        if price_list := self._dialect.price_list:
+            with suppress(LookupError):
+                return genai_prices.calc_price(tokens, self._endpoint.model, provider_id=price_list)
+        return None

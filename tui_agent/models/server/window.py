@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tui_agent.config.providers import PROVIDERS
 from tui_agent.config.settings import Settings
 from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Request, Stream, UserMessage
-from tui_agent.models.wire.dialects import DIALECTS, Dialect, Endpoint
+from tui_agent.models.wire.dialects import Endpoint
 from tui_agent.models.wire.errors import Refusal
 from tui_agent.models.wire.http import Transport
 from tui_agent.models.wire.request import Encoder
@@ -28,20 +29,16 @@ _SIZES = (
     ("max_input_tokens",),
 )
 _MARK = "Zq7Xk"
-_ENLARGE = {
-    "ollama": "Restart Ollama with OLLAMA_CONTEXT_LENGTH=64000.",
-    "lmstudio": "Load the model in LM Studio with a larger context length.",
-}
 
 
 class Window:
     """A context size and its `source`. A limit that the server is known to enforce overrules a larger setting."""
 
-    def __init__(self, endpoint: Endpoint, settings: Settings, dialect: Dialect, transport: Transport) -> None:
+    def __init__(self, endpoint: Endpoint, settings: Settings, transport: Transport) -> None:
         self.size, self.source = DEFAULT_WINDOW, _GUESSED
         if settings.context_window:
             self.size, self.source = settings.context_window, "the context_window setting"
-        self._endpoint, self._settings, self._transport, self._server = endpoint, settings, transport, dialect
+        self._endpoint, self._settings, self._transport, self._server = endpoint, settings, transport, endpoint.dialect
         self._asked = self._enforced = self._replied = False
 
     def enforce(self, size: int, source: str) -> None:
@@ -77,23 +74,23 @@ class Window:
             if self._enforced and max(tokens, read) >= self.size:
                 raise self._overflow()
             if self.size < 16_000:
-                return f"{name} has room for only {self.size:,} tokens. {_ENLARGE[self._server.provider]}"
+                return f"{name} has room for only {self.size:,} tokens. {self._server.how_to_enlarge}"
         if tokens > 4000 and read < tokens / 3:
             return f"{name} seems to have read only part of the request. Set --context-window to its real size."
         return ""
 
     def _overflow(self) -> ModelError:
         cause = f"The request does not fit the {self.size:,} tokens of {self._endpoint.name}."
-        return ModelError(f"{cause} {_ENLARGE[self._server.provider]}", "overflow")
+        return ModelError(f"{cause} {self._server.how_to_enlarge}", "overflow")
 
     async def _ask_server(self, stream: Stream) -> None:
         names = self._server.window_pages
         pages = dict(zip(names, await asyncio.gather(*map(self._ask, names)), strict=True))
         if isinstance(pick(dict, pages, "/api/ps").get("models"), list):
-            self._server = DIALECTS["ollama"]
+            self._server = PROVIDERS["ollama"].dialect
         elif any("loaded_instances" in model for model in objects(pages, "/api/v1/models", "models")):
-            self._server = DIALECTS["lmstudio"]
-        if self._server.provider == "ollama" and self._transport.answered:
+            self._server = PROVIDERS["lmstudio"].dialect
+        if self._server.ollama_api and self._transport.answered:
             await self._ask_ollama(stream)
         elif size := self._lmstudio_size(pages):
             self.enforce(size, "LM Studio's loaded model")
@@ -105,11 +102,11 @@ class Window:
     async def _would_cut(self, request: Request, tokens: int) -> bool:
         if not (self._server.truncates and self._enforced) or tokens * 5 < self.size:
             return False
-        if tokens >= self.size or self._server.provider != "ollama":
+        if tokens >= self.size or not self._server.ollama_api:
             return tokens >= self.size
         # Digits can take four times the estimate, so have Ollama render the prompt, with a mark at its start.
         marked = replace(request, messages=[UserMessage(_MARK), *request.messages])
-        body = parse(Encoder(self._endpoint, self._settings, self._server).encode(marked, self.size).content)
+        body = parse(Encoder(replace(self._endpoint, api="chat"), self._settings).encode(marked, self.size).content)
         body |= {"stream": False, "max_tokens": 1, "_debug_render_only": True}
         page = await self._ask("chat/completions", self._settings.idle_timeout, body)
         prompt = pick(str, page, "_debug_info", "rendered_template")

@@ -3,27 +3,91 @@
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
+from tui_agent.config.providers import Dialect
 from tui_agent.core.errors import ModelError
-from tui_agent.core.model import Call, Exchange, Stream, ToolSpec
-from tui_agent.models.wire.dialects import Dialect
+from tui_agent.core.model import Call, Exchange, Request, Stream, UserMessage
 from tui_agent.models.wire.errors import Refusal
-from tui_agent.models.wire.reply import ReplyBuilder, arguments_of, joined, usable
-from tui_agent.models.wire.values import Json, dump, is_object, objects, pick
+from tui_agent.models.wire.protocol import BodyOptions
+from tui_agent.models.wire.reply import Billed, ReplyBuilder, arguments_of, joined, usable
+from tui_agent.models.wire.values import Json, data_url, dump, is_object, objects, pick
 
-PATH = "chat/completions"
-HISTORY = "messages"
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _FAILED = ("error", "network_error", "insufficient_system_resource", "model_context_window_exceeded")
+_CUT_OFF = ("length", "max_tokens", "model_length")
+_FINISHED = ("stop", "tool_calls", "function_call", "end_turn", "tool_use", "eos")
 
 
-def tool(spec: ToolSpec) -> Json:
-    """A tool's definition."""
-    function = {"name": spec.name, "description": spec.description, "parameters": spec.parameters}
-    return {"type": "function", "function": function}
+class ChatCompletions:
+    """The `WireProtocol` that nearly every server speaks."""
+
+    path = "chat/completions"
+    required: tuple[str, ...] = ("model", "stream", "tools", "messages")
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"}
+
+    def body(self, request: Request, options: BodyOptions) -> Json:
+        settings, dialect = options.settings, options.dialect
+        body: Json = {
+            "model": options.model,
+            "stream": True,
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "stream_options": {"include_usage": True},
+            dialect.cap_name: options.cap,
+            "reasoning_effort": settings.reasoning_effort or None,
+        }
+        if dialect.cache_marked and dialect.cache_marked in options.model:
+            body["cache_control"] = {"type": "ephemeral"}
+        if request.tools:
+            tools = [{"type": "function", "function": asdict(spec)} for spec in request.tools]
+            body |= {"tool_choice": settings.tool_choice, **dialect.tool_fields, "tools": tools}
+        messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
+        for message in request.messages:
+            if isinstance(message, UserMessage):
+                messages.append(_user(message, request))
+                continue
+            messages += _exchange(message, dialect)
+            if message.attachments:  # a tool message can hold only text
+                messages.append(_user(UserMessage("The images of those results:", message.attachments), request))
+        return body | {"messages": messages}
+
+    def reader(self, stream: Stream) -> ReplyBuilder:
+        return _Reader(stream)
 
 
-def messages(exchange: Exchange, dialect: Dialect) -> list[Json]:
+def billed(usage: Json) -> Billed:
+    """The figures in a `usage` object of either OpenAI protocol, or of one of their imitations."""
+
+    def count(*paths: str) -> int:
+        return max(0, *(pick(int, usage, *path.split(".")) for path in paths))
+
+    # With the user's own upstream key, OpenRouter's `cost` is only its fee, and the provider bills the rest.
+    fee = usage.get("cost")
+    upstream = pick(dict, usage, "cost_details").get("upstream_inference_cost") if usage.get("is_byok") else 0
+    return Billed(
+        input=count("prompt_tokens", "input_tokens"),
+        output=count("completion_tokens", "output_tokens"),
+        total=count("total_tokens"),
+        cache_read=count(
+            "prompt_tokens_details.cached_tokens",
+            "input_tokens_details.cached_tokens",
+            "prompt_cache_hit_tokens",
+            "cached_tokens",
+        ),
+        cache_write=count("prompt_tokens_details.cache_write_tokens", "input_tokens_details.cache_write_tokens"),
+        cost=fee + upstream if isinstance(fee, int | float) and isinstance(upstream, int | float) else None,
+    )
+
+
+def _user(message: UserMessage, request: Request) -> Json:
+    images = [{"type": "image_url", "image_url": {"url": data_url(one, request)}} for one in message.attachments]
+    return {"role": "user", "content": [{"type": "text", "text": message.text}, *images] if images else message.text}
+
+
+def _exchange(exchange: Exchange, dialect: Dialect) -> list[Json]:
     """A reply and its results, with reasoning under the key that it came in."""
     reply, replay = exchange.reply, exchange.reply.replay
     message: Json = {"role": "assistant", "content": replay.get("written", reply.text)}
@@ -39,7 +103,7 @@ def messages(exchange: Exchange, dialect: Dialect) -> list[Json]:
         extra = {"extra_content": extras[index]} if any(extras[index : index + 1]) else {}
         message.setdefault("tool_calls", []).append(wire | extra)
     results = zip(reply.calls, exchange.results, strict=True)
-    return [message, *({"role": "tool", "tool_call_id": call.id, "content": result} for call, result in results)]
+    return [message, *({"role": "tool", "tool_call_id": call.id, "content": result.text} for call, result in results)]
 
 
 class _OpenCall(Struct):
@@ -49,7 +113,7 @@ class _OpenCall(Struct):
     extra: Any = None
 
 
-class Reader(ReplyBuilder):
+class _Reader(ReplyBuilder):
     """Accumulates chunks. Any field may be missing, and an empty one counts as missing."""
 
     def __init__(self, stream: Stream) -> None:
@@ -66,14 +130,16 @@ class Reader(ReplyBuilder):
             raise Refusal(event)
         choice = next(iter(objects(event, "choices")), {})
         if usage := event.get("usage") or choice.get("usage") or pick(dict, event, "x_groq", "usage"):
-            self.usage = pick(dict, usage)
+            self.billed = billed(pick(dict, usage))
         self._delta(pick(dict, choice, "delta") or pick(dict, choice, "message"))
-        self.finish = pick(str, choice, "finish_reason") or self.finish
-        if self.finish in _FAILED:
-            raise Refusal({"error": choice.get("error") or f"the reply ended with {self.finish}"})
+        if reason := pick(str, choice, "finish_reason"):
+            self.finished, self.cut_off = True, reason in _CUT_OFF
+            self.early_end = "" if reason in _FINISHED + _CUT_OFF else reason
+        if reason in _FAILED:
+            raise Refusal({"error": choice.get("error") or f"the reply ended with {reason}"})
 
     def end(self, done: bool) -> None:
-        if not self.finish and not (done and self.size and all(is_object(call.arguments) for call in self.calls())):
+        if not self.finished and not (done and self.size and all(is_object(call.arguments) for call in self.calls())):
             raise ModelError("The reply broke off before its end.", "transient")
 
     def calls(self) -> tuple[Call, ...]:

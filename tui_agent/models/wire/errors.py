@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
 
 from tui_agent.config.settings import OWN_KEY
 from tui_agent.core.errors import Fault, ModelError
@@ -51,7 +52,7 @@ _BROKE = "The account behind {name} is out of credit or quota. Top it up, or cho
 _KINDS: tuple[tuple[str, Fault, str], ...] = (
     (
         r"tool_use_failed|error parsing tool call",
-        "slip",
+        "malformed_call",
         "Your tool call could not be parsed. Call the tool again, with valid JSON arguments that fit its schema.",
     ),
     (
@@ -61,7 +62,7 @@ _KINDS: tuple[tuple[str, Fault, str], ...] = (
         "Raise the plan's tier, or set a smaller --context-window.",
     ),
     (_BILLING, "fatal", _BROKE),
-    (r"^qwen .*insufficient_quota|insufficient_quota.*aliyun|aliyun.*insufficient_quota", "transient", _THROTTLED),
+    (r"insufficient_quota.*aliyun|aliyun.*insufficient_quota", "transient", _THROTTLED),
     (r"insufficient_quota", "fatal", _BROKE),
     (r"^<429>|rate.?limit|too.many.requests", "transient", _THROTTLED),
     (_OVERFLOW, "overflow", "The request does not fit the context of {name}. Start afresh, or use a larger context."),
@@ -91,10 +92,12 @@ _SECRET = re.compile(r"\b(sk|ak|gsk|org)[-_][\w*.-]{8,}|\w*\*{4,}\w*")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
-def classify(refusal: Refusal, endpoint: Endpoint, provider: str) -> ModelError:
+def classify(refusal: Refusal, endpoint: Endpoint) -> ModelError:
     """What `refusal` means, with its cause and its fix."""
-    texts = (refusal.text, f"{provider} {refusal.text}")
-    fault, advice = next(kind[1:] for kind in _KINDS if any(re.search(kind[0], text, re.S) for text in texts))
+    text = refusal.text
+    if endpoint.dialect.quota_is_rate_limit:
+        text = text.replace("insufficient_quota", "rate_limit")
+    fault, advice = next((fault, advice) for pattern, fault, advice in _KINDS if re.search(pattern, text, re.S))
     url, source = shown_url(endpoint), endpoint.key_source or OWN_KEY
     key_advice = f"{url} rejected the key. Check {source}." if endpoint.key else f"{url} needs a key. Set {source}."
     advice = advice.format(name=endpoint.name, model=endpoint.model, url=url, key_source=source, key_advice=key_advice)
@@ -126,8 +129,6 @@ def _wait(refusal: Refusal) -> float | None:
     for name, unit in (("retry-after-ms", "ms"), ("retry-after", "s")):
         if re.fullmatch(r"\d+(\.\d+)?", value := refusal.headers.get(name, "")):
             return float(value) * _SECONDS[unit]
-    from email.utils import mktime_tz, parsedate_tz
-
     if (date := parsedate_tz(refusal.headers.get("retry-after", ""))) and date[0] < 9999:
         return max(mktime_tz(date) - time.time(), 0)
     amount = r"(\d+(?:\.\d+)?) ?(ms|s|m|h)"

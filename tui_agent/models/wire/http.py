@@ -2,12 +2,8 @@
 
 import asyncio
 import contextlib
-import importlib.machinery
 import ssl
-import sys
-import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
-from types import ModuleType
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -17,8 +13,10 @@ from tui_agent.core.errors import ModelError
 from tui_agent.models.wire.dialects import Endpoint
 from tui_agent.models.wire.errors import Refusal, redact, shown_url
 from tui_agent.models.wire.reply import ReplyBuilder
+from tui_agent.models.wire.request import PROTOCOLS
 from tui_agent.models.wire.sse import EventReader
 from tui_agent.models.wire.values import dump, parse
+from tui_agent.workspace.http import read_capped
 
 if TYPE_CHECKING:
     import httpx2
@@ -28,7 +26,11 @@ PAGE_LIMIT = 64_000_000
 """The most bytes that are read of a response that is not a stream."""
 _USAGE_SECONDS = 3  # how long usage may trail the finish reason
 _CLOSING_SECONDS = 0.1  # how long the body's end may trail the last event; reading it keeps the connection usable
-_LONGEST_NAP = 0.03
+
+
+def load_sdk() -> None:
+    """Import openai now, which the first request would otherwise do in a thread."""
+    import openai  # noqa: F401
 
 
 class Transport:
@@ -44,7 +46,7 @@ class Transport:
     async def open(self) -> "openai.AsyncOpenAI":
         """The client, which the first call makes off the event loop."""
         async with self._opening:
-            self._client = self._client or await asyncio.to_thread(self._make_client)
+            self._client = self._client or await asyncio.to_thread(self._connect)
             return self._client
 
     async def close(self) -> None:
@@ -66,22 +68,22 @@ class Transport:
             raise ModelError(message, "transient") from None
         return parse(page) or page
 
-    async def stream(self, path: str, content: bytes, draft: ReplyBuilder) -> None:
-        """Post `content` and read the reply into `draft`. Only the draft's growth counts as progress."""
+    async def stream(self, path: str, content: bytes, builder: ReplyBuilder) -> None:
+        """Post `content` and read the reply into `builder`. Only the builder's growth counts as progress."""
         reader, idle = EventReader(), self._settings.idle_timeout
         try:
             async with asyncio.timeout(idle) as deadline, self._request(path, content) as response:
-                await _follow(response, reader, draft, deadline, idle)
+                await _follow(response, reader, builder, deadline, idle)
         except TimeoutError:
-            if not (draft.finish or reader.done):
+            if not (builder.finished or reader.done):
                 message = f"{self._endpoint.name} made no progress for {idle:g} seconds (the idle_timeout setting)."
                 raise ModelError(message, "transient") from None
         except ModelError:
-            if not (draft.finish or reader.done):
+            if not (builder.finished or reader.done):
                 raise
         finally:
-            draft.flush()
-        draft.end(reader.done)
+            builder.flush()
+        builder.end(reader.done)
 
     @contextlib.asynccontextmanager
     async def _request(self, path: str, content: bytes | None) -> AsyncIterator["httpx2.Response"]:
@@ -112,16 +114,20 @@ class Transport:
         import httpx2
         import openai
 
-        base, key = urlsplit(self._endpoint.base_url), self._endpoint.key
+        base = urlsplit(self._endpoint.base_url)
         folder = base.path.rstrip("/")
         url = base._replace(path=folder.removesuffix("/v1") + path if path[0] == "/" else f"{folder}/{path}").geturl()
         send, arguments = (client.get, {}) if content is None else (client.post, {"content": content})
-        headers = {"Authorization": f"Bearer {key}" if key else openai.omit}
-        if (self._endpoint.provider, path) == ("anthropic", "models"):  # its list belongs to its native API
-            headers = {"Authorization": openai.omit, "x-api-key": key, "anthropic-version": "2023-06-01"}
+        headers = {"Authorization": openai.omit} | self._key_headers(path)
         return await send(url, cast_to=httpx2.Response, stream=True, options={"headers": headers}, **arguments)
 
-    def _make_client(self) -> "openai.AsyncOpenAI":
+    def _key_headers(self, path: str) -> dict[str, str]:
+        endpoint = self._endpoint
+        if path == "models" and endpoint.dialect.native_list_headers:
+            return {"x-api-key": endpoint.key, **endpoint.dialect.native_list_headers}
+        return PROTOCOLS[endpoint.api].headers(endpoint.key) if endpoint.key else {}
+
+    def _connect(self) -> "openai.AsyncOpenAI":
         endpoint = self._endpoint
         if not (endpoint.key.isascii() and endpoint.key.isprintable()) or endpoint.key != endpoint.key.strip():
             raise ModelError(f"The key in {endpoint.key_source or 'use'} has a stray character. Copy it again.")
@@ -129,7 +135,7 @@ class Transport:
             url = urlsplit(endpoint.base_url)
             if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
                 raise ValueError("it must start with http:// or https:// and name a host")
-            return make_client(endpoint.base_url, self._settings.connect_timeout, self._check)
+            return _make_client(endpoint.base_url, self._settings.connect_timeout, self._check)
         except Exception as error:  # a bad URL, proxy or certificate file: each raises a type of its own
             advice = "Check the base URL, and any proxy or SSL_CERT variable."
             raise ModelError(f"Cannot use {shown_url(endpoint)}: {redact(str(error), endpoint)}. {advice}") from None
@@ -146,60 +152,32 @@ class Transport:
 
 
 async def _read(response: "httpx2.Response", limit: int) -> str:
-    page = bytearray()
-    async for chunk in response.aiter_bytes():
-        page += chunk
-        if len(page) > limit:
-            break
-    return page.decode(errors="replace")
+    return (await read_capped(response.aiter_bytes(), limit)).decode(errors="replace")
 
 
 async def _follow(
-    response: "httpx2.Response", reader: EventReader, draft: ReplyBuilder, deadline: asyncio.Timeout, idle: float
+    response: "httpx2.Response", reader: EventReader, builder: ReplyBuilder, deadline: asyncio.Timeout, idle: float
 ) -> None:
     clock, size = asyncio.get_running_loop().time, 0
-    async with contextlib.aclosing(_paced(response, draft)) as chunks:
-        async for chunk in chunks:
-            for event in reader.feed(chunk):
-                draft.read(event)
-            if reader.done or draft.closed:
-                deadline.reschedule(min(deadline.when() or 0, clock() + _CLOSING_SECONDS))
-            elif draft.size > size or draft.finish:
-                size, when = draft.size, clock() + (min(idle, _USAGE_SECONDS) if draft.finish else idle)
-                if abs(when - (deadline.when() or 0)) > idle / 100:  # a timer for every token would be wasteful
-                    deadline.reschedule(when)
-            elif reader.pinged and not size:
-                draft.wait("The server is working on it")
-    for event in reader.end():
-        draft.read(event)
-
-
-async def _paced(response: "httpx2.Response", draft: ReplyBuilder) -> AsyncGenerator[bytes]:
-    """The body's chunks. Waking for each token of a fast stream costs more than reading it, so this naps.
-
-    A nap comes only when all that has arrived is read, and adds at most 2% to the time that the reply has taken.
-    """
-    began, asked, rested = 0.0, time.monotonic(), False
     async for chunk in response.aiter_bytes():
-        now = time.monotonic()
-        began, caught_up = began or now, 0.0002 < now - asked < 0.01 and not rested
-        yield chunk
-        rested = caught_up and not draft.finish and now - began > 0.1
-        if rested:
-            await asyncio.sleep(min((now - began) / 50, _LONGEST_NAP))
-        asked = time.monotonic()
+        for event in reader.feed(chunk):
+            builder.read(event)
+        if reader.done or builder.closed:
+            deadline.reschedule(min(deadline.when() or 0, clock() + _CLOSING_SECONDS))
+        elif builder.size > size or builder.finished:
+            size, when = builder.size, clock() + (min(idle, _USAGE_SECONDS) if builder.finished else idle)
+            if abs(when - (deadline.when() or 0)) > idle / 100:  # a timer for every token would be wasteful
+                deadline.reschedule(when)
+        elif reader.pinged and not size:
+            builder.wait("The server is working on it")
+    for event in reader.end():
+        builder.read(event)
 
 
-if TYPE_CHECKING:
-    import httpx2
-    import openai
-
-
-def make_client(
+def _make_client(
     base_url: str, connect_timeout: float, check: Callable[["httpx2.Response"], Awaitable[None]]
 ) -> "openai.AsyncOpenAI":
     """A client with no key and no retries, which shows every response to `check`. It blocks, so call it in a thread."""
-    _import_sdk()
     import httpx2
     import openai
 
@@ -208,9 +186,9 @@ def make_client(
     class Client(openai.AsyncOpenAI):
         @property
         def default_headers(self) -> dict[str, str | openai.Omit]:
+            """The SDK's own headers name the user's OpenAI organisation, which is no other server's business."""
             ambient = super().default_headers if (url.scheme, url.host) == ("https", "api.openai.com") else {}
-            ours = {"Content-Type": "application/json", "User-Agent": f"tui-agent/{__version__}"}
-            return ambient | ours
+            return ambient | {"Content-Type": "application/json", "User-Agent": f"tui-agent/{__version__}"}
 
     http = httpx2.AsyncClient(
         # Loading the certificates is slow, and plain HTTP needs none.
@@ -221,40 +199,4 @@ def make_client(
         event_hooks={"response": [check]},
     )
     timeout = httpx2.Timeout(None, connect=connect_timeout)
-    client = Client(api_key="unused", base_url=base_url, timeout=timeout, max_retries=0, http_client=http)
-    client._platform = "Unknown"  # finding it out starts a process, for a header that is not sent
-    return client
-
-
-class _DeferredTypes(importlib.machinery.SourceFileLoader):
-    """Runs the `__init__` of a package of `openai.types` only when one of its names is first wanted.
-
-    They define thousands of classes that we never use, and are most of the SDK's import time and memory.
-    """
-
-    @classmethod
-    def find_spec(
-        cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name.startswith("openai.types") else None
-        if spec and spec.submodule_search_locations and type(spec.loader) is importlib.machinery.SourceFileLoader:
-            spec.loader = cls(name, spec.loader.path)
-        return spec
-
-    def exec_module(self, module: ModuleType) -> None:
-        def load(name: str) -> Any:
-            del module.__getattr__
-            super(_DeferredTypes, self).exec_module(module)
-            return getattr(module, name)
-
-        vars(module)["__getattr__"] = load
-
-
-def _import_sdk() -> None:
-    # New lists, because another thread may be going through the old one.
-    sys.meta_path = [_DeferredTypes, *sys.meta_path]
-    try:
-        importlib.import_module("openai")
-    finally:
-        sys.meta_path = [finder for finder in sys.meta_path if finder is not _DeferredTypes]
-    importlib.import_module("anyio._backends._asyncio")  # or the first request would, on the event loop
+    return Client(api_key="unused", base_url=base_url, timeout=timeout, max_retries=0, http_client=http)

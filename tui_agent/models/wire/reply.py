@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from msgspec import Struct
+
 from tui_agent.core.errors import ModelError
 from tui_agent.core.model import Call, Channel, Stream, ToolSpec
 from tui_agent.models.wire.values import Json, dump, pick
@@ -18,16 +20,30 @@ BATCH_SECONDS = 0.055
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
+class Billed(Struct, frozen=True, kw_only=True):
+    """A reply's usage as the server states it. `input` includes the cached tokens; 0 stands for not stated."""
+
+    input: int = 0
+    output: int = 0
+    total: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: float | None = None
+
+
 class ReplyBuilder:
     """Gathers a reply, and passes its pieces to `stream` in batches. Each protocol's subclass reads the events."""
 
     def __init__(self, stream: Stream) -> None:
         self.size = 0
-        self.finish = ""
-        """Why the server stopped, in the words of Chat Completions, once it has said."""
+        self.finished = False
+        """Whether the server has said why it stopped."""
+        self.cut_off = False
+        self.early_end = ""
+        """The server's reason, if it stopped for an unusual one, such as a content filter."""
         self.closed = False
         """Whether nothing more can follow."""
-        self.usage: Json = {}
+        self.billed: Billed | None = None
         self.written: list[str] = []
         """The text as the model wrote it, inline thinking included."""
         self._pieces: defaultdict[Channel, list[str]] = defaultdict(list)

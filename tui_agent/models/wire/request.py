@@ -1,25 +1,25 @@
-"""The bytes of a request: a history that every server accepts, encoded once and the same every time."""
+"""The bytes of a request: a history that every server accepts, encoded the same way every time."""
 
-from collections.abc import Sequence
 from itertools import chain, repeat
-from types import ModuleType
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tui_agent.config.settings import Settings
-from tui_agent.core.model import Call, Exchange, Message, Reply, Request, ToolSpec, UserMessage
+from tui_agent.config.settings import Api, Settings
+from tui_agent.core.model import Attachment, Call, CallResult, Exchange, Message, Reply, Request, UserMessage
 from tui_agent.core.text import estimate_tokens
-from tui_agent.models.wire import chat, responses
-from tui_agent.models.wire.dialects import Dialect, Endpoint
+from tui_agent.models.wire.chat import ChatCompletions
+from tui_agent.models.wire.dialects import Endpoint
+from tui_agent.models.wire.protocol import BodyOptions, WireProtocol
+from tui_agent.models.wire.responses import Responses
 from tui_agent.models.wire.values import Json, dump, is_object
 
-PROTOCOLS: dict[str, ModuleType] = {"chat": chat, "responses": responses}
+PROTOCOLS: dict[Api, WireProtocol] = {"chat": ChatCompletions(), "responses": Responses()}
 _SMALLEST_CAP = 1024
-_FILLER = Exchange(Reply("Noted."))
 
 
-class Body(Struct, frozen=True):
+class Body(Struct, frozen=True, kw_only=True):
     """An encoded request, its optional fields, its output cap and an estimate of its tokens, reasoning aside."""
 
     content: bytes
@@ -28,143 +28,97 @@ class Body(Struct, frozen=True):
     estimate: int
 
 
-class _Part(Struct, frozen=True):
-    message: Message  # kept alive, so that its id is not used again
-    content: bytes
-    tokens: int
-
-
-class _History:
-    """`messages`, and their parts as these are added, each after a comma. A step appends only what is new."""
-
-    def __init__(self, messages: Sequence[Message] = ()) -> None:
-        self.messages = list(messages)
-        self.content = bytearray()
-        self.tokens = 0
-        self.last: _Part | None = None
-
-    def add(self, part: _Part, replacing: bool = False) -> None:
-        if replacing and self.last:
-            del self.content[-len(self.last.content) - 1 :]
-            self.tokens -= self.last.tokens
-        self.content += b"," + part.content
-        self.tokens, self.last = self.tokens + part.tokens, part
-
-
 class Encoder:
-    """Encodes requests for one model in one dialect."""
+    """Encodes requests for one model. A server's refusals may change `api` and `dialect`."""
 
-    def __init__(self, endpoint: Endpoint, settings: Settings, dialect: Dialect) -> None:
-        self.dialect = dialect
-        self.protocol = PROTOCOLS[dialect.api]
-        self.origin = f"{dialect.api} {endpoint.provider} {urlsplit(endpoint.base_url).hostname} {endpoint.model}"
-        self._model, self._settings = endpoint.model, settings
-        self._parts: dict[tuple[int, int], _Part] = {}
-        self._previous = _History()
-        self._offered: tuple[tuple[ToolSpec, ...], bytes] = (), b""
-        self._without_reasoning: dict[int, Reply] = {}
+    def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
+        self.api, self.dialect = endpoint.api, endpoint.dialect
+        self._endpoint, self._settings = endpoint, settings
+        self._server = f"{endpoint.provider} {urlsplit(endpoint.base_url).hostname} {endpoint.model}"
+        self._unverifiable: dict[int, Reply] = {}
+
+    @property
+    def protocol(self) -> WireProtocol:
+        return PROTOCOLS[self.api]
+
+    @property
+    def origin(self) -> str:
+        """Whose replies these are. Signed reasoning goes back only to the same origin."""
+        return f"{self.api} {self._server}"
 
     def encode(self, request: Request, window: int) -> Body:
-        """The body of `request`. The history comes last, so that a body starts as the previous one did."""
-        history = self._history(request.messages)
-        fixed = self._tools(request.tools)
-        estimate = estimate_tokens(request.system) + len(fixed) // 4 + history.tokens
+        request = replace(request, messages=self._history(request))
+        estimate = _estimate(request)
         cap = self._cap(window - estimate)
-        options = self._options(cap, bool(fixed))
-        head = {"model": self._model, "stream": True, **options}
-        system = b""
-        if request.system and self.protocol is responses:
-            head["instructions"] = request.system
-        elif request.system:
-            system = dump({"role": "system", "content": request.system})
-        opening = b'%s%s,"%s":[%s' % (dump(head)[:-1], fixed, self.protocol.HISTORY.encode(), system)
-        content = b"".join((opening, memoryview(history.content)[0 if system else 1 :], b"]}"))
-        return Body(content, options, cap if any(name.startswith("max_") for name in options) else None, estimate)
+        options = BodyOptions(model=self._endpoint.model, settings=self._settings, dialect=self.dialect, cap=cap)
+        whole = self.protocol.body(request, options)
+        body = {name: value for name, value in whole.items() if value is not None and name not in self.dialect.refused}
+        optional = {name: value for name, value in body.items() if name not in self.protocol.required}
+        capped = any(name.startswith("max_") for name in body)
+        return Body(content=dump(body), options=optional, cap=cap if capped else None, estimate=estimate)
 
-    def drop_reasoning(self, request: Request) -> bool:
-        """From now on treat the replies in `request` as another model's. False if that changes nothing."""
-        replies = {id(m.reply): m.reply for m in request.messages if isinstance(m, Exchange) and self._owns(m.reply)}
-        self._without_reasoning |= replies
-        self._parts, self._previous = {}, _History()
-        return bool(replies)
-
-    def _owns(self, reply: Reply) -> bool:
-        return reply.origin == self.origin and id(reply) not in self._without_reasoning
-
-    def _tools(self, specs: Sequence[ToolSpec]) -> bytes:
-        if tuple(specs) != self._offered[0]:
-            tools = [self.protocol.tool(spec) for spec in specs]
-            self._offered = tuple(specs), b',"tools":' + dump(tools) if tools else b""
-        return self._offered[1]
+    def drop_reasoning(self, request: Request) -> None:
+        """From now on treat the replies in `request` as another model's."""
+        replies = [message.reply for message in request.messages if isinstance(message, Exchange)]
+        self._unverifiable |= {id(reply): reply for reply in replies}
 
     def _cap(self, room: int) -> int | None:
         fitting = max(room // 2, _SMALLEST_CAP) if self.dialect.cap_shares_window else None
         cap = self._settings.max_output_tokens
         return cap and min(limit for limit in (cap, self.dialect.cap_limit, fitting) if limit)
 
-    def _options(self, cap: int | None, has_tools: bool) -> Json:
-        settings, provider, effort = self._settings, self.dialect.provider, self._settings.reasoning_effort or None
-        options: Json = {"temperature": settings.temperature, "top_p": settings.top_p}
-        options["tool_choice"] = settings.tool_choice if has_tools else None
-        if self.protocol is responses:
-            options |= {"store": False, "include": ["reasoning.encrypted_content"], "max_output_tokens": cap}
-            options["reasoning"] = effort and {"effort": effort}
-        else:
-            options |= {"stream_options": {"include_usage": True}, self.dialect.cap_name: cap}
-            options["reasoning_effort"] = effort
-        if provider == "glm" and has_tools:
-            options["tool_stream"] = True
-        if provider == "openrouter" and "claude" in self._model:
-            options["cache_control"] = {"type": "ephemeral"}
-        return {
-            name: value for name, value in options.items() if value is not None and name not in self.dialect.refused
-        }
-
-    def _history(self, messages: Sequence[Message]) -> _History:
+    def _history(self, request: Request) -> list[Message]:
         """The messages, with no empty one and with no role twice in a row."""
-        history, start = self._previous, len(self._previous.messages)
-        history.messages += messages[start:]
-        if history.messages != messages:
-            history, start = _History(messages), 0
-        self._previous = _History()  # a failure below must not leave half a history
-        for index, message in enumerate(messages[start:], start):
-            part = self._parts.get((id(message), index))
-            if part is None:
-                part = self._parts[id(message), index] = self._part(message, index)
-            if not part.content:
+        history: list[Message] = []
+        for index, given in enumerate(request.messages):
+            if not (message := self._repaired(given, index, request)):
                 continue
-            match history.last and history.last.message, message:
-                case UserMessage(text), UserMessage(more):
-                    history.add(self._part(UserMessage(f"{text}\n\n{more}"), index), replacing=True)
+            match history[-1] if history else None, message:
+                case UserMessage(text, attachments), UserMessage(more, added):
+                    history[-1] = UserMessage(f"{text}\n\n{more}", attachments + added)
                     continue
                 case Exchange(_, (_, *_)), UserMessage() if self.dialect.needs_filler:
-                    history.add(self._part(_FILLER, index))
+                    history.append(Exchange(Reply("Noted.")))
                 case None | Exchange(_, ()), Exchange():
-                    history.add(self._part(UserMessage("Go on."), index))
-            history.add(part)
-        if len(self._parts) > 2 * len(messages) + 500:
-            self._parts = {}
-        self._previous = history
+                    history.append(UserMessage("Go on."))
+            history.append(message)
         return history
 
-    def _part(self, message: Message, index: int) -> _Part:
+    def _repaired(self, message: Message, index: int, request: Request) -> Message | None:
+        """Another model's reply loses its reasoning, and gets ids of nine letters and digits, which suit everyone."""
         if isinstance(message, UserMessage):
-            content = dump({"role": "user", "content": message.text}) if message.text.strip() else b""
-            return _Part(message, content, estimate_tokens(message.text))
+            return UserMessage(*self._sendable(message, request)) if message.text.strip() else None
         reply = message.reply
         if not reply.text.strip() and not reply.calls:
-            return _Part(message, b"", 0)
-        content = dump(self.protocol.messages(self._repaired(message, index), self.dialect))[1:-1]
-        texts = (reply.text, *(call.arguments for call in reply.calls), *message.results)
-        return _Part(message, content, sum(map(estimate_tokens, texts)))
-
-    def _repaired(self, exchange: Exchange, index: int) -> Exchange:
-        """Another model's reply loses its reasoning, and gets ids of nine letters and digits, which suit everyone."""
-        reply, own = exchange.reply, self._owns(exchange.reply)
-        calls = tuple(
-            Call(c.name, c.arguments if is_object(c.arguments) else "{}", c.id if own else f"c{index:05x}{n:03x}")
-            for n, c in enumerate(reply.calls)
+            return None
+        own = reply.origin == self.origin and id(reply) not in self._unverifiable
+        calls, results = [], []
+        padded = chain(message.results, repeat(CallResult("(cancelled)", failed=True)))
+        for number, (call, result) in enumerate(zip(reply.calls, padded, strict=False)):
+            arguments = call.arguments if is_object(call.arguments) else "{}"
+            calls.append(Call(call.name, arguments, call.id if own else f"c{index:05x}{number:03x}"))
+            text, attachments = self._sendable(result, request)
+            results.append(CallResult(text or "(no output)", attachments, result.failed))
+        return Exchange(
+            Reply(reply.text, reply.reasoning, tuple(calls), replay=reply.replay if own else {}), tuple(results)
         )
-        results = zip(calls, chain(exchange.results, repeat("(cancelled)")), strict=False)
-        repaired = Reply(reply.text, reply.reasoning, calls, replay=reply.replay if own else {})
-        return Exchange(repaired, tuple(result or "(no output)" for _, result in results))
+
+    def _sendable(self, content: UserMessage | CallResult, request: Request) -> tuple[str, tuple[Attachment, ...]]:
+        """A text and its attachments, with a note in place of those that cannot be sent."""
+        kept = tuple(one for one in content.attachments if self.dialect.takes_images and one.digest in request.files)
+        if kept == content.attachments:
+            return content.text, kept
+        return f"{content.text}\n[An image was left out, because it cannot be sent to you.]", kept
+
+
+def _estimate(request: Request) -> int:
+    texts = [request.system, *(spec.name + spec.description + str(spec.parameters) for spec in request.tools)]
+    attached = 0
+    for message in request.messages:
+        attached += sum(attachment.tokens for attachment in message.attachments)
+        if isinstance(message, UserMessage):
+            texts.append(message.text)
+        else:
+            texts += [message.reply.text, *(call.arguments for call in message.reply.calls)]
+            texts += [result.text for result in message.results]
+    return attached + sum(map(estimate_tokens, texts))

@@ -1,14 +1,15 @@
 """The Responses protocol, used without state on the server: reasoning goes back with every request."""
 
-from tui_agent.core.errors import ModelError
-from tui_agent.core.model import Call, Channel, Exchange, Stream, ToolSpec
-from tui_agent.models.wire.dialects import Dialect
-from tui_agent.models.wire.errors import Refusal
-from tui_agent.models.wire.reply import ReplyBuilder, arguments_of, joined, usable
-from tui_agent.models.wire.values import Json, objects, pick
+from msgspec.structs import asdict
 
-PATH = "responses"
-HISTORY = "input"
+from tui_agent.core.errors import ModelError
+from tui_agent.core.model import Call, CallResult, Channel, Exchange, Request, Stream, UserMessage
+from tui_agent.models.wire.chat import billed
+from tui_agent.models.wire.errors import Refusal
+from tui_agent.models.wire.protocol import BodyOptions
+from tui_agent.models.wire.reply import ReplyBuilder, arguments_of, joined, usable
+from tui_agent.models.wire.values import Json, data_url, objects, pick
+
 _CHANNELS: dict[str, Channel] = {
     "response.output_text.delta": "text",
     "response.refusal.delta": "text",
@@ -23,13 +24,52 @@ _KEPT = {
 }
 
 
-def tool(spec: ToolSpec) -> Json:
-    """A tool's definition. A strict one would make the model fill in every optional parameter."""
-    function = {"name": spec.name, "description": spec.description, "parameters": spec.parameters}
-    return {"type": "function", **function, "strict": False}
+class Responses:
+    """The `WireProtocol` of OpenAI's own models."""
+
+    path = "responses"
+    required: tuple[str, ...] = ("model", "stream", "instructions", "tools", "input")
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"}
+
+    def body(self, request: Request, options: BodyOptions) -> Json:
+        settings = options.settings
+        items: list[Json] = []
+        for message in request.messages:
+            if isinstance(message, UserMessage):
+                items.append({"role": "user", "content": _content(message, request)})
+            else:
+                items += _exchange(message, request)
+        # A strict tool would make the model fill in every optional parameter.
+        tools = [{"type": "function", **asdict(spec), "strict": False} for spec in request.tools]
+        return {
+            "model": options.model,
+            "stream": True,
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "tool_choice": settings.tool_choice if tools else None,
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+            "max_output_tokens": options.cap,
+            "reasoning": {"effort": settings.reasoning_effort} if settings.reasoning_effort else None,
+            "instructions": request.system or None,
+            "tools": tools or None,
+            "input": items,
+        }
+
+    def reader(self, stream: Stream) -> ReplyBuilder:
+        return _Reader(stream)
 
 
-def messages(exchange: Exchange, dialect: Dialect) -> list[Json]:
+def _content(content: UserMessage | CallResult, request: Request) -> str | list[Json]:
+    images = [
+        {"type": "input_image", "image_url": data_url(one, request), "detail": "auto"} for one in content.attachments
+    ]
+    return [{"type": "input_text", "text": content.text}, *images] if images else content.text
+
+
+def _exchange(exchange: Exchange, request: Request) -> list[Json]:
     """A reply's items, in the order that they came, and its results."""
     reply = exchange.reply
     items: list[Json] = reply.replay.get("items", [])
@@ -41,11 +81,14 @@ def messages(exchange: Exchange, dialect: Dialect) -> list[Json]:
     results = zip(reply.calls, exchange.results, strict=True)
     return [
         *(item | next(calls) if item["type"] == "function_call" else item for item in items),
-        *({"type": "function_call_output", "call_id": call.id, "output": result} for call, result in results),
+        *(
+            {"type": "function_call_output", "call_id": call.id, "output": _content(result, request)}
+            for call, result in results
+        ),
     ]
 
 
-class Reader(ReplyBuilder):
+class _Reader(ReplyBuilder):
     """Shows the deltas, and builds the reply from the finished items."""
 
     def __init__(self, stream: Stream) -> None:
@@ -68,7 +111,7 @@ class Reader(ReplyBuilder):
             self._close(response, kind == "response.incomplete" or response.get("status") == "incomplete")
 
     def end(self, done: bool) -> None:
-        if not self.finish:
+        if not self.finished:
             raise ModelError("The reply broke off before its end.", "transient")
 
     def calls(self) -> tuple[Call, ...]:
@@ -94,5 +137,11 @@ class Reader(ReplyBuilder):
         if not self.written:
             parts = (part for item in self._items if item.get("type") == "message" for part in objects(item, "content"))
             self.add("text", "".join(pick(str, part, "text") for part in parts))
-        reason = pick(str, response, "incomplete_details", "reason").replace("max_output_tokens", "") or "length"
-        self.usage, self.finish, self.closed = pick(dict, response, "usage"), reason if incomplete else "stop", True
+        reason = pick(str, response, "incomplete_details", "reason")
+        if incomplete and reason in ("", "max_output_tokens"):
+            self.cut_off = True
+        elif incomplete:
+            self.early_end = reason
+        if usage := pick(dict, response, "usage"):
+            self.billed = billed(usage)
+        self.finished = self.closed = True

@@ -1,9 +1,12 @@
 """Reading and writing the JSON of servers, which may leave out, null or mistype any field."""
 
+import base64
 import json
 from typing import Any, TypeVar
 
 import msgspec
+
+from tui_agent.core.model import Attachment, Request
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -32,6 +35,10 @@ def parse(text: str | bytes) -> Any:
 def dump(value: object) -> bytes:
     """Compact JSON in UTF-8, with `?` for a lone surrogate."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def data_url(attachment: Attachment, request: Request) -> str:
+    return f"data:{attachment.media_type};base64,{base64.b64encode(request.files[attachment.digest]).decode()}"
 
 
 def is_object(arguments: str) -> bool:

@@ -1,44 +1,39 @@
-"""What the agent has been given for keeps: rules, memories and MCP servers."""
+"""The /permissions, /memory and /mcp commands."""
 
 import asyncio
 
 from tui_agent.core.errors import AgentError
 from tui_agent.core.text import count, one_line, short_number
-from tui_agent.tui.app import AgentApp
+from tui_agent.tui.flows.host import Host
 from tui_agent.tui.screens.dialog import Dialog, Form, Picker
 from tui_agent.tui.widgets.document import Pairs, Plain
 
 
-async def permissions(app: AgentApp, _: str) -> None:
+async def permissions(app: Host, _: str) -> None:
     agent = app.agent
-    problem = await agent.toolbox.sandbox.problem()
-    state = [
+    problem = await agent.project.sandbox.problem()
+    state = (
         Plain(f"No sandbox, so every command asks. {problem}", "warning")
         if problem
         else Plain("The sandbox works.", "muted")
-    ]
-    fixed = [(str(rule), "allow, from options or config", "") for rule in agent.policy.allow]
-    fixed += [(str(rule), "deny, from options or config", "") for rule in agent.policy.rules.deny]
-    while (
-        items := [(rule, f"allow, in this {scope}", rule) for rule, scope in agent.permissions.granted().items()]
-        + fixed
-    ):
-        if (picked := await app.dialog(Picker("Permissions", items, state, "revoke"))) is None:
+    )
+    fixed = [(rule, "allow, from options or config", "") for rule in agent.project.settings.allow]
+    fixed += [(rule, "deny, from options or config", "") for rule in agent.project.settings.deny]
+    while agent.granted() or fixed:
+        granted = [(rule, f"allow, in this {scope}", rule) for rule, scope in agent.granted().items()]
+        if (picked := await app.dialog(Picker("Permissions", granted + fixed, [state], "revoke"))) is None:
             return
         if picked:
-            agent.permissions.revoke(picked)
+            agent.revoke(picked)
             app.tell(f"Revoked {picked}.")
         else:
             app.tell("That rule comes from an option or from config.toml: change it there.")
-    await app.dialog(
-        Dialog(
-            "Permissions", [*state, Plain("No rules yet. Add one with “always…” in an approval.")], {"escape": "close"}
-        )
-    )
+    advice = Plain("No rules yet. Add one with “always…” in an approval.")
+    await app.dialog(Dialog("Permissions", [state, advice], {"escape": "close"}))
 
 
-async def memory(app: AgentApp, text: str) -> None:
-    memories = app.agent.toolbox.memories
+async def memory(app: Host, text: str) -> None:
+    memories = app.agent.project.memories
     if text:
         await asyncio.to_thread(memories.add, text)
         return app.tell("Remembered for this folder.")
@@ -54,15 +49,15 @@ async def memory(app: AgentApp, text: str) -> None:
     return app.tell("Nothing is remembered. Add something with /memory TEXT, or ask the agent to.")
 
 
-async def mcp(app: AgentApp, _: str) -> None:
-    if not (states := app.agent.toolbox.mcp.states()):
+async def mcp(app: Host, _: str) -> None:
+    if not (states := app.agent.project.mcp.states()):
         raise AgentError("There are no MCP servers. Add them to .mcp.json here, or to mcp.json in the config folder.")
-    rows = [
-        (one.name, ", ".join(filter(None, (one.state, one.detail, (one.tools and _cost(one.tools, one.tokens)) or ""))))
-        for one in states
-    ]
+    rows = []
+    for server in states:
+        cost = (
+            f"{count(server.tools, 'tool')}, {short_number(server.tokens)} tokens in every request"
+            if server.tools
+            else ""
+        )
+        rows.append((server.name, ", ".join(filter(None, (server.state, server.detail, cost)))))
     await app.dialog(Dialog("MCP servers", [Pairs(rows)], {"escape": "close"}))
-
-
-def _cost(tools: int, tokens: int) -> str:
-    return f"{count(tools, 'tool')}, {short_number(tokens)} tokens in every request"

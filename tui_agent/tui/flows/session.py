@@ -5,7 +5,7 @@ import asyncio
 from tui_agent.config.load import save_settings
 from tui_agent.core.errors import AgentError
 from tui_agent.core.policy.policy import MODES
-from tui_agent.tui.app import AgentApp
+from tui_agent.tui.flows.host import Host
 from tui_agent.tui.keymap import KEYS
 from tui_agent.tui.screens.dialog import Dialog, Picker
 from tui_agent.tui.themes import theme_names
@@ -21,35 +21,31 @@ _MODES = {
 _PREFIXES = (("/", "A command"), ("@", "Attach a file or a folder"), ("!", "Run a command yourself"), ("up", "History"))
 
 
-async def show_help(app: AgentApp, _: str) -> None:
+async def show_help(app: Host, _: str) -> None:
     def keys(*places: str) -> list[tuple[str, str]]:
         return [(app.keymap.label(name, True), key.description) for name, key in KEYS.items() if key.place in places]
 
     marks = [(mark, meaning.capitalize()) for mark, meaning in VIEWS.values() if mark.strip()]
     parts: list[Part] = [Heading("Keys"), Pairs([*keys("prompt"), *_PREFIXES, *keys("anywhere")])]
     parts += [Heading("On the timeline"), Pairs([*keys("timeline"), *marks])]
-    parts += [Heading("Commands"), Pairs([(f"/{name}", about) for name, about in app.command_names()])]
+    parts += [Heading("Commands"), Pairs([(f"/{name}", command.description) for name, command in app.commands.items()])]
     await app.dialog(Dialog("Help", parts, {"↑↓": "scroll", "escape": "close"}))
 
 
-async def choose_mode(app: AgentApp, name: str) -> None:
-    policy = app.agent.policy
+async def choose_mode(app: Host, name: str) -> None:
+    present = MODES.index(app.agent.mode)
     if name == "next":
-        name = MODES[(MODES.index(policy.mode) + 1) % len(MODES)]
+        name = MODES[(present + 1) % len(MODES)]
     elif not name:
-        picked = await app.dialog(
-            Picker("Mode", [(mode, about, mode) for mode, about in _MODES.items()], start=MODES.index(policy.mode))
-        )
-        name = picked or policy.mode
-    if name not in MODES:
-        raise AgentError(f"There is no mode called {name}. Choose from: {', '.join(MODES)}.")
-    policy.mode = name
-    if name == "auto" and (problem := await app.agent.toolbox.sandbox.problem()):
+        items = [(mode, about, mode) for mode, about in _MODES.items()]
+        name = await app.dialog(Picker("Mode", items, start=present)) or app.agent.mode
+    app.agent.set_mode(name)
+    if name == "auto" and (problem := await app.agent.project.sandbox.problem()):
         app.tell(f"Commands will still ask. {problem}", "warning")
 
 
-async def choose_theme(app: AgentApp, name: str) -> None:
-    before = app.theme
+async def choose_theme(app: Host, name: str) -> None:
+    before = app.main.app.theme
 
     def preview(theme: str) -> None:
         try:
@@ -61,12 +57,12 @@ async def choose_theme(app: AgentApp, name: str) -> None:
         names = sorted(theme_names(), key=lambda theme: theme != before)
         picked = await app.dialog(Picker("Theme", [(theme, "", theme) for theme in names], preview=preview))
         if not picked:
-            app.theme = before
+            app.use_theme(before)
             return
         name = picked
     app.use_theme(name)
     await asyncio.to_thread(save_settings, theme=name)
 
 
-async def leave(app: AgentApp, _: str) -> None:
+async def leave(app: Host, _: str) -> None:
     app.leave()

@@ -8,7 +8,7 @@ from tui_agent.config.load import save_settings
 from tui_agent.core.errors import AgentError
 from tui_agent.models.discovery import Offer, discover, models_of, name_at, offer_for
 from tui_agent.reports.labels import model_label
-from tui_agent.tui.app import AgentApp
+from tui_agent.tui.flows.host import Host
 from tui_agent.tui.screens.dialog import Dialog, Form, Picker
 from tui_agent.tui.widgets.document import Plain
 
@@ -20,32 +20,31 @@ _OTHER_WAYS = [
 _DEMO = ("Take the tour", "a scripted demo in a temporary folder", "demo")
 
 
-async def choose_model(app: AgentApp, name: str) -> None:
+async def choose_model(app: Host, name: str) -> None:
     """Switch to the model `name` for now, or to one that the user picks, which also becomes the default."""
-    if chosen := name or await _pick(app):
-        await app.agent.use_model(chosen)
-        await app.agent.start()
-        app.main.update()
-        await app.agent.loop.requester.ready()  # a model that cannot be loaded must not become the default
-        if not name:
-            await asyncio.to_thread(save_settings, model=chosen, base_url=None)
-        app.tell(f"Using {model_label(chosen)}." + " It is now your default." * (not name))
+    if name:
+        await app.agent.use_model(name)
+        app.tell(f"Using {model_label(name)}.")
+    elif picked := await _pick(app):
+        await app.agent.use_model(picked)
+        await asyncio.to_thread(save_settings, model=picked, base_url=None)
+        app.tell(f"Using {model_label(picked)}. It is now your default.")
 
 
-async def _pick(app: AgentApp) -> str:
-    current = app.agent.models.get("main")
-    first = current is None
-    await asyncio.to_thread(__import__, "httpx2")
-    found = await discover(app.agent.config)
+async def _pick(app: Host) -> str:
+    found = await discover(app.agent.project.config)
     items: list[tuple[str, str, Offer | str]] = [(offer.title, offer.detail, offer) for offer in found]
-    items += [*_OTHER_WAYS, *[_DEMO] * first]
-    intro = [Plain("tui-agent works with any OpenAI-compatible model. Where should yours come from?")] * first
-    intro += [Plain(f"Now: {current.name}. Choose where the next one comes from.", "muted")] if current else []
-    while picked := await app.dialog(Picker("Set up a model" if first else "Switch model", items, intro)):
+    items += _OTHER_WAYS
+    if current := app.agent.model:
+        title, intro = "Switch model", Plain(f"Now: {current.name}. Choose where the next one comes from.", "muted")
+    else:
+        title = "Set up a model"
+        intro = Plain("tui-agent works with any OpenAI-compatible model. Where should yours come from?")
+        items.append(_DEMO)
+    while picked := await app.dialog(Picker(title, items, [intro])):
         match picked:
             case "demo":
-                app.wants_demo = True
-                app.leave()
+                app.leave(for_demo=True)
                 return ""
             case "local":
                 return "local"
@@ -56,9 +55,9 @@ async def _pick(app: AgentApp) -> str:
     return ""
 
 
-async def _ask_provider(app: AgentApp) -> Offer | None:
+async def _ask_provider(app: Host) -> Offer | None:
     """The user says whose key it is, so that no key is ever tried on the wrong server."""
-    rows = {name: row for name, row in app.agent.config.providers.items() if not row.ports}
+    rows = {name: row for name, row in app.agent.project.config.providers.items() if not row.ports}
     items = [(row.title, urlsplit(row.base_url).hostname or "", name) for name, row in rows.items()]
     if not (picked := await app.dialog(Picker("Whose key is it?", items))):
         return None
@@ -67,7 +66,7 @@ async def _ask_provider(app: AgentApp) -> Offer | None:
     return offer if offer and await _ask_key(app, offer) else None
 
 
-async def _ask_url(app: AgentApp) -> Offer | None:
+async def _ask_url(app: Host) -> Offer | None:
     def check(text: str) -> str:
         return "" if offer_for(text) else "That is not a server's address."
 
@@ -76,7 +75,7 @@ async def _ask_url(app: AgentApp) -> Offer | None:
     return offer_for(text) if text else None
 
 
-async def _ask_key(app: AgentApp, offer: Offer) -> bool:
+async def _ask_key(app: Host, offer: Offer) -> bool:
     about = [Plain(f"It will go only to {offer.base_url}", "muted")]
     if not (key := await app.dialog(Form(f"Your key for {offer.title}", about, secret=True))):
         return False
@@ -88,11 +87,11 @@ async def _ask_key(app: AgentApp, offer: Offer) -> bool:
     return True
 
 
-async def _pick_model(app: AgentApp, offer: Offer) -> str:
+async def _pick_model(app: Host, offer: Offer) -> str:
     names: list[str] = []
     while True:
         try:
-            names = await models_of(app.agent.config, offer)
+            names = await models_of(app.agent.project.config, offer)
             break
         except AgentError as error:
             choices = {"k": "enter a key", "t": "type a model's name", "r": "retry", "escape": "back"}
@@ -103,6 +102,6 @@ async def _pick_model(app: AgentApp, offer: Offer) -> str:
             return ""
     items = [(name.removeprefix(f"{offer.provider}/").partition("@http")[0], "", name) for name in names]
     picked = await app.dialog(
-        Picker(f"Models of {offer.title}", items, other=lambda typed: name_at(app.agent.config, offer, typed))
+        Picker(f"Models of {offer.title}", items, other=lambda typed: name_at(app.agent.project.config, offer, typed))
     )
     return picked or ""

@@ -4,19 +4,19 @@ import asyncio
 import json
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import Mark
-from tui_agent.core.log.context import request_at
 from tui_agent.core.log.transcript import ModelStep, ToolStep
 from tui_agent.core.text import duration
 from tui_agent.reports.labels import outcome, spending, verb
-from tui_agent.tui.app import AgentApp
 from tui_agent.tui.flows import undo
+from tui_agent.tui.flows.host import Host
 from tui_agent.tui.screens.dialog import Dialog
 from tui_agent.tui.widgets.document import Code, Diff, Heading, Pairs, Part, Plain, Prose
 from tui_agent.tui.widgets.timeline import VIEWS
 
+_ACTIONS = ["pin", "drop", "request"]
 
-async def act_on(app: AgentApp, action: str, step: ModelStep | ToolStep) -> None:
+
+async def act_on(app: Host, action: str, step: ModelStep | ToolStep) -> None:
     """Do one of the timeline's actions."""
     match action:
         case "open":
@@ -26,22 +26,20 @@ async def act_on(app: AgentApp, action: str, step: ModelStep | ToolStep) -> None
         case "request":
             await _show_request(app, step)
         case "pin":
-            app.agent.log.append(Mark(step.number, "" if step.mark == "pinned" else "pinned"))
+            app.agent.mark(step.number, "" if step.mark == "pinned" else "pinned")
         case "drop":
-            if step.open or (isinstance(step, ModelStep) and any(tool.open for tool in step.tools)):
-                raise AgentError("That step is still running.")
-            app.agent.log.append(Mark(step.number, "" if step.mark == "dropped" else "dropped"))
+            app.agent.mark(step.number, "" if step.mark == "dropped" else "dropped")
 
 
-async def _open(app: AgentApp, step: ModelStep | ToolStep) -> None:
+async def _open(app: Host, step: ModelStep | ToolStep) -> None:
     facts = [("status", ", ".join(filter(None, (step.status, outcome(step), duration(step.seconds)))))]
     if isinstance(step, ModelStep):
-        title, text, actions = f"model {step.request.model}", step.text, ["pin", "drop", "request"]
+        title, text, actions = f"model {step.request.model}", step.text, _ACTIONS
         facts += [("usage", spending(step.reply.usage))] if step.reply else []
         parts = _reply_parts(step)
     else:
         title, text = f"{verb(step.call.name)} {step.target}", step.result.text if step.result else step.output
-        actions = ["undo"] * bool(step.result and step.result.changes) + ["pin", "drop", "request"]
+        actions = ["undo", *_ACTIONS] if step.result and step.result.changes else _ACTIONS
         if approval := step.approval:
             place = ", in the sandbox" if approval.confinement == "workspace" else ""
             facts.append(("allowed by" if approval.allowed else "denied by", approval.by + place))
@@ -63,38 +61,25 @@ def _reply_parts(step: ModelStep) -> list[Part]:
     return parts + ([Heading("Calls"), Pairs(calls)] if calls else [])
 
 
-async def _call_parts(app: AgentApp, step: ToolStep, text: str) -> list[Part]:
+async def _call_parts(app: Host, step: ToolStep, text: str) -> list[Part]:
     parts: list[Part] = [Heading("Arguments"), Code(_indented(step.call.arguments), "json")]
     changes = step.result and step.result.changes
     if diff := step.diff or (changes and await asyncio.to_thread(app.agent.undo.diff, [step.number])):
         parts += [Heading("Changes" if changes else "Proposed, and not written"), Diff(diff)]
-    parts += [Plain(f"Not captured: {gap}", "warning") for gap in (changes.gaps if changes else ())]
+    parts += [Plain(f"Not captured: {gap}", "warning") for gap in step.changes.gaps]
     return [*parts, Heading("Result"), Plain(text)]
 
 
-async def _show_request(app: AgentApp, step: ModelStep | ToolStep) -> None:
+async def _show_request(app: Host, step: ModelStep | ToolStep) -> None:
     """For a call, that is the request whose reply made it."""
-    agent = app.agent
-    asked = (
-        s for s in agent.log.transcript.steps.values() if isinstance(s, ModelStep) and (s is step or step in s.tools)
-    )
-    if (source := next(asked, None)) is None:
+    if not (source := app.agent.transcript.request_of(step)):
         raise AgentError("You made that call, so no request led to it.")
-    await agent.start()
-    same = [model for model in agent.models.values() if model.name == source.request.model]
-    request = await asyncio.to_thread(request_at, list(agent.log.events), source.number)
-    body = (same or [agent.models["main"]])[0].body(request).decode()
-    caveat = (
-        []
-        if same
-        else [Plain(f"It went to {source.request.model}; this is its form for the present model.", "warning")]
-    )
-    parts: list[Part] = [*caveat, Code(await asyncio.to_thread(_indented, body), "json")]
-    if await app.dialog(
-        Dialog(
-            f"The request of step {source.number}: {len(body):,} characters", parts, {"c": "copy", "escape": "close"}
-        )
-    ):
+    body, model = await app.agent.request_body(source)
+    parts: list[Part] = [Code(await asyncio.to_thread(_indented, body), "json")]
+    if model.name != source.request.model:
+        parts.insert(0, Plain(f"It went to {source.request.model}; this is its form for the present model.", "warning"))
+    title = f"The request of step {source.number}: {len(body):,} characters"
+    if await app.dialog(Dialog(title, parts, {"c": "copy", "escape": "close"})):
         app.copy_to_clipboard(body)
 
 

@@ -3,40 +3,37 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
+from tui_agent.agent.undo import Restore
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import ModelNote, Rewind, UserPrompt
-from tui_agent.core.prompts import KEPT_FILES
+from tui_agent.core.events import UserPrompt
 from tui_agent.core.text import count, one_line, shown
 from tui_agent.reports.labels import OVERLAPPED, UNEXPLAINED
-from tui_agent.tui.app import AgentApp
+from tui_agent.tui.flows.host import Host
 from tui_agent.tui.flows.turns import require_idle
 from tui_agent.tui.screens.dialog import Dialog, Picker
 from tui_agent.tui.widgets.document import Diff, Heading, Pairs, Part, Plain
-from tui_agent.undo.undo import Restore
 
 
-async def show_diff(app: AgentApp, _: str) -> None:
+async def show_diff(app: Host, _: str) -> None:
     if not (diff := await asyncio.to_thread(app.agent.undo.diff)):
         raise AgentError("No files have changed in this conversation.")
     if await app.dialog(Dialog("Changes so far", [Diff(diff)], {"c": "copy", "escape": "close"})):
         app.copy_to_clipboard(diff)
 
 
-async def undo(app: AgentApp, step: str) -> None:
+async def undo(app: Host, step: str) -> None:
     if step and not step.isdecimal():
         raise AgentError("Give a step's number, or nothing for the last turn: /undo 4")
     await _confirm(app, lambda: app.agent.undo.step(int(step)) if step else app.agent.undo.turn())
 
 
-async def redo(app: AgentApp, _: str) -> None:
+async def redo(app: Host, _: str) -> None:
     await _confirm(app, app.agent.undo.redo)
 
 
-async def rewind(app: AgentApp, _: str) -> None:
+async def rewind(app: Host, _: str) -> None:
     agent = app.agent
-    prompts = [
-        entry for entry in agent.log.transcript.main.entries if isinstance(entry, UserPrompt) and not entry.steers
-    ]
+    prompts = [entry for entry in agent.transcript.main.entries if isinstance(entry, UserPrompt) and not entry.steers]
     if not prompts:
         raise AgentError("There is nothing to rewind yet.")
     items = [(one_line(prompt.text), f"turn {prompt.turn}", prompt) for prompt in reversed(prompts)]
@@ -55,16 +52,14 @@ async def rewind(app: AgentApp, _: str) -> None:
         keys = {"b": "both", "c": "chat only", "f": "files only", "escape": "cancel"}
         restore, key = await _review(app, planned, title, lambda _: keys, before=intro)
     if key in ("b", "c"):
-        agent.log.append(Rewind(prompt.turn))
         app.main.prompt.shelve()
         app.main.prompt.set(prompt.text)
-    if restore and key in ("b", "f"):
+        await agent.rewind(prompt.turn, files=restore if key == "b" else None)
+    elif restore and key == "f":
         await agent.undo.apply(restore)
-    elif restore and key == "c":
-        agent.log.append(ModelNote("undo", KEPT_FILES))
 
 
-async def _confirm(app: AgentApp, planned: Callable[[], Restore]) -> None:
+async def _confirm(app: Host, planned: Callable[[], Restore]) -> None:
     require_idle(app)
     restore = await asyncio.to_thread(planned)
     conflicting: list[Part] = []
@@ -86,7 +81,7 @@ async def _confirm(app: AgentApp, planned: Callable[[], Restore]) -> None:
 
 
 async def _review(
-    app: AgentApp,
+    app: Host,
     restore: Restore,
     title: str,
     keys: Callable[[Restore], dict[str, str]],
@@ -110,7 +105,7 @@ async def _review(
             return restore, key
 
 
-async def _choose_files(app: AgentApp, restore: Restore) -> Restore:
+async def _choose_files(app: Host, restore: Restore) -> Restore:
     position = 0
     while True:
         states: dict[str, str] = {file.path: file.action for file in restore.files}

@@ -48,7 +48,8 @@ class Markdown:
             return self._lines, True
         if not self._text:
             return [AWAITED] * min(text.count("\n") + len(text) // 100 + 1, _SCREENFUL), False
-        return self._lines + [AWAITED] * (len(text) - len(self._text) > _FAR_BEHIND), False
+        far_behind = len(text) - len(self._text) > _FAR_BEHIND
+        return [*self._lines, AWAITED] if far_behind else list(self._lines), False
 
     def update(self, text: str) -> list[Line]:
         """The lines of `text`, which is usually the previous text and more."""

@@ -65,7 +65,7 @@ class Frame(ModalScreen[T | None], Generic[T]):
             item = Text.assemble((key.replace("escape", "esc"), styles["accent bold"]), (f" {label}", styles.muted))
             if lines[-1] and lines[-1].cell_len + 3 + item.cell_len > width:
                 lines.append(Text())
-            lines[-1] += Text("   " * bool(lines[-1])) + item
+            lines[-1] += Text("   " if lines[-1] else "") + item
         self._footer.update(Text("\n").join(lines))
         self.leave_room(self.app.size.height - len(lines) - 5)
 

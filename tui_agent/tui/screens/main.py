@@ -2,7 +2,10 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine
+from contextvars import Context
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
 
 from textual import events
 from textual.app import ComposeResult
@@ -10,18 +13,19 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
 from tui_agent.core.events import Event, Fragment
+from tui_agent.core.log.transcript import ModelStep, ToolStep
 from tui_agent.core.text import one_line
-from tui_agent.tui.keymap import bindings
+from tui_agent.tui.keymap import Keymap, bindings
 from tui_agent.tui.render.lines import Span
 from tui_agent.tui.widgets.chat import Chat
 from tui_agent.tui.widgets.checklist import Checklist
-from tui_agent.tui.widgets.prompt import Prompt
+from tui_agent.tui.widgets.prompt import Prompt, PromptSource
 from tui_agent.tui.widgets.rows import Bar, Menu
 from tui_agent.tui.widgets.status import StatusLine
 from tui_agent.tui.widgets.timeline import Timeline
 
 if TYPE_CHECKING:
-    from tui_agent.tui.app import AgentApp
+    from tui_agent.agent.agent import Agent
 
 FRAME = 1 / 15
 TICK = 0.25
@@ -31,23 +35,38 @@ TWICE = 0.8
 NARROW = 72
 
 
+class Controller(PromptSource, Protocol):
+    """The app, as the main screen sees it. `agent` is there once it has `loaded`."""
+
+    agent: "Agent"
+    keymap: Keymap
+    root: Path
+    context: Context
+    editing: bool
+
+    @property
+    def loaded(self) -> bool: ...
+    def submit(self, text: str) -> None: ...
+    def command(self, line: str) -> None: ...
+    def act_on(self, action: str, step: ModelStep | ToolStep) -> None: ...
+    def perform(self, flow: Coroutine[Any, Any, None]) -> None: ...
+    async def edit(self, text: str, name: str) -> str: ...
+    def leave(self) -> None: ...
+
+
 class MainScreen(Screen[None], inherit_bindings=False):
     """Shows the agent's transcript, and turns keys into flows."""
 
     BINDINGS = bindings("anywhere")
     AUTO_FOCUS = "Prompt"
 
-    def __init__(self, host: "AgentApp") -> None:
+    def __init__(self, host: Controller) -> None:
         super().__init__()
         self._host = host
         self.status, self.chat, self.checklist, self.timeline = StatusLine(host.root), Chat(), Checklist(), Timeline()
-        self._menu, self._banner, self._hints, self._sign = (
-            Menu("completions"),
-            Bar("banner"),
-            Bar("hints"),
-            Bar("sign"),
-        )
-        self.prompt = Prompt(host.keymap, host.root, self._menu, host.command_names)
+        self._menu = Menu("completions")
+        self._banner, self._hints, self._sign = Bar("banner"), Bar("hints"), Bar("sign")
+        self.prompt = Prompt(host.keymap, self._menu, host)
         self.chat.border_title = "Chat"
         self._frame: asyncio.TimerHandle | None = None
         self._framed = self._ticked = 0.0
@@ -72,7 +91,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def show_conversation(self) -> None:
         """The agent has a new or resumed conversation."""
-        transcript = self._host.agent.log.transcript
+        transcript = self._host.agent.transcript
         self.chat.show(transcript)
         self.timeline.show(transcript)
         self.update()
@@ -107,7 +126,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if self._framed - self._ticked >= TICK:
             self._ticked = self._framed
             self.timeline.sync()
-            self.checklist.show(agent.log.transcript.main.checklist)
+            self.checklist.show(agent.transcript.main.checklist.items)
             self.status.show(agent)
             self._show_hints()
         if agent.busy and self.is_active:
@@ -184,9 +203,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self.chat.reveal(event.step.parent or event.step.number)
 
     def on_timeline_chosen(self, event: Timeline.Chosen) -> None:
-        from tui_agent.tui.flows.steps import act_on
-
-        self._host.perform(act_on(self._host, event.action, event.step))
+        self._host.act_on(event.action, event.step)
 
     def action_timeline(self) -> None:
         if self._banner.display:
@@ -197,15 +214,15 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self.set_class(self.has_class("narrow") or self.has_class("alone"), "browsing")
             self.timeline.focus()
 
-    def action_alone(self) -> None:
+    def action_toggle_timeline(self) -> None:
         self.prompt.focus()
         self.toggle_class("alone")
 
     def action_suspend(self) -> None:
-        self._host.action_suspend_process()
+        self.app.action_suspend_process()
 
     def action_stop(self) -> None:
-        self._host.clear_notifications()
+        self.app.clear_notifications()
         if self._host.loaded and self._host.agent.busy:
             self._host.agent.interrupt()
         elif self.timeline.has_focus:

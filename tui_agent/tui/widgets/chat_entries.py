@@ -107,9 +107,9 @@ def _model(step: ModelStep, expanded: bool, prose: RenderMarkdown) -> list[Line]
     answer, reasoning = _answer(step), "" if step.request.summarising else step.reasoning.strip()
     lines = _reasoning(reasoning, step.open and not answer and not step.drafted, expanded) if reasoning else []
     if answer:
-        lines += [Line()] * bool(lines) + prose(answer)
+        lines += [Line(), *prose(answer)] if lines else prose(answer)
     if step.open and (step.drafted or step.waiting or not lines):
-        lines += [Line()] * bool(answer) + [_waiting(step)]
+        lines += [Line(), _waiting(step)] if answer else [_waiting(step)]
     return lines
 
 
@@ -134,7 +134,8 @@ def _waiting(step: ModelStep) -> Line:
         text = f"writing a call, {short_number(step.drafted)} characters"
     elif retry := step.retry:
         left = ceil(retry.at + retry.delay - time.time())
-        text, tone = f"retry {retry.attempt}{f' in {left}s' * (left > 0)}: {one_line(retry.reason)}", "warning"
+        when = f" in {left}s" if left > 0 else ""
+        text, tone = f"retry {retry.attempt}{when}: {one_line(retry.reason)}", "warning"
     return Decoration(((text, tone), *_elapsed(step)), ((GLYPHS["running"] + " ", "accent"),))
 
 
@@ -171,7 +172,7 @@ def _tool_details(step: ToolStep, expanded: bool) -> list[Line]:
         lines += _diff(step.diff, expanded)
     if not text:
         return lines
-    if expanded or (step.by_user and step.call.name == "shell" and not step.open):
+    if expanded or (step.by_user and step.kind == "execute" and not step.open):
         return lines + text_lines(text, "muted", _BAR, _BAR)
     if step.status in ("ok", "cancelled", "asking"):
         return lines
@@ -179,7 +180,8 @@ def _tool_details(step: ToolStep, expanded: bool) -> list[Line]:
     output = text.split("\n")
     if step.result and step.result.exit_code is None:  # a reason, whose start matters most
         reason = "\n".join(output[:_SHORT_OUTPUT])[:400]
-        return lines + text_lines(reason, "muted", _BAR, _BAR) + [_more("more", _BAR)] * (reason != text)
+        lines += text_lines(reason, "muted", _BAR, _BAR)
+        return lines if reason == text else [*lines, _more("more", _BAR)]
     if not step.open and len(output) > _SHORT_OUTPUT:
         lines.append(_more(count(len(output) - _SHORT_OUTPUT, "earlier line"), _BAR))
     # A progress bar redraws its line after a carriage return.

@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Protocol
 
 from textual.message import Message
 
-from tui_agent.store import input_history
+from tui_agent.tui.finder import best_matches
 from tui_agent.tui.keymap import Keymap
 from tui_agent.tui.widgets.editor import Editor
 from tui_agent.tui.widgets.rows import Menu
@@ -18,15 +18,23 @@ Choices = Sequence[tuple[str, str]]
 _WORD = re.compile(r"\A/[\w:.-]*\Z|(?<!\S)@[^\s\"]*\Z")
 
 
+class PromptSource(Protocol):
+    """What the prompt completes and recalls."""
+
+    def command_names(self) -> Choices: ...
+    def input_history(self) -> list[str]: ...
+    async def paths(self) -> list[str]: ...
+
+
 class Prompt(Editor):
-    """`menu` shows the completions; `commands` gives each command's name and description."""
+    """`menu` shows the completions, which come from `source`."""
 
     class Quit(Message):
         """Ctrl+D was pressed with no draft."""
 
-    def __init__(self, keymap: Keymap, root: Path, menu: Menu, commands: Callable[[], Choices]) -> None:
+    def __init__(self, keymap: Keymap, menu: Menu, source: PromptSource) -> None:
         super().__init__(keymap, placeholder="Ask for anything")
-        self._root, self._menu, self._commands = root, menu, commands
+        self._menu, self._source = menu, source
         self._history: list[str] = []
         self._shelved: list[str] = []
         self._recalled: int | None = None
@@ -64,7 +72,9 @@ class Prompt(Editor):
             self.run_worker(self._offer_files(word), group="files", exclusive=True)
             return None
         self._files = None  # the next `@` lists the tree afresh
-        found = [(f"/{name}", about) for name, about in self._commands() if word[1:] in name] if word else []
+        found = (
+            [(f"/{name}", about) for name, about in self._source.command_names() if word[1:] in name] if word else []
+        )
         return self._offer(word, sorted(found, key=lambda choice: (choice[0] != word, not choice[0].startswith(word))))
 
     def _word(self) -> str:
@@ -74,9 +84,7 @@ class Prompt(Editor):
         return match[0] if match and not (row and match[0][0] == "/") else ""
 
     async def _offer_files(self, word: str) -> None:
-        from tui_agent.tui.finder import all_paths, best_matches
-
-        self._files = self._files or asyncio.create_task(asyncio.to_thread(all_paths, self._root))
+        self._files = self._files or asyncio.create_task(self._source.paths())
         paths = await asyncio.to_thread(best_matches, await asyncio.shield(self._files), word[1:])
         if word == self._word():
             self._offer(word, [(path, "") for path in paths])
@@ -108,7 +116,7 @@ class Prompt(Editor):
         if self._recalled is None:
             if by > 0:
                 return False
-            self._history = [*input_history.load(self._root), *self._shelved, self.value]
+            self._history = [*self._source.input_history(), *self._shelved, self.value]
             self._recalled = len(self._history) - 1
         self._recalled = max(min(self._recalled + by, len(self._history) - 1), 0)
         self.set(self._history[self._recalled])

@@ -31,22 +31,23 @@ class StatusLine(Painted):
         self._items = self._start
 
     def show(self, agent: "Agent") -> None:
-        usage, policy, model = agent.log.transcript.usage, agent.policy, agent.models.get("main")
-        mode = "yolo" if policy.yolo and policy.mode != "plan" else policy.mode
+        usage, model = agent.transcript.usage, agent.model
+        mode = "yolo" if agent.yolo and agent.mode != "plan" else agent.mode
         items = [*self._start, (7, False, (model_label(model.name) if model else "no model", "text"))]
         items.append((9, False, (mode, f"{_MODE_TONES[mode]} bold")))
-        sandboxed = agent.toolbox.sandbox.works
+        sandboxed = agent.project.sandbox.works
         if sandboxed:
             items.append((4, False, ("sandbox", "muted")))
         elif sandboxed is not None:
             items += [(8, False, ("no sandbox", "warning")), (1, False, ("(see /permissions)", "faint"))]
-        if agent.log.unsaved:
-            items.append((10, True, (f"NOT SAVED: {agent.log.unsaved}", "error bold")))
+        if agent.save_problem:
+            items.append((10, True, (f"NOT SAVED: {agent.save_problem}", "error bold")))
         if model and usage.tokens:
-            share = agent.loop.context.tokens * agent.loop.compactor.scale / model.window
+            share = agent.context_tokens / model.window
             items.append((6, True, (f"context {share:.0%}", "warning" if share > 0.7 else "muted")))
             items.append((2, True, (f"{short_number(usage.tokens)} tokens", "muted")))
-            items += [(1, True, (f"{short_number(usage.cached)} cached", "muted"))] * bool(usage.cached)
+            if usage.cached:
+                items.append((1, True, (f"{short_number(usage.cached)} cached", "muted")))
             items.append((5, True, (money(usage.cost), "muted")))
         self._items = items
         self.repaint()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from textual.message import Message
 
-from tui_agent.core.events import Compaction, ModelNote, Result, UndoResult, UserPrompt
+from tui_agent.core.events import Compaction, ModelNote, UndoResult, UserPrompt
 from tui_agent.core.log.transcript import Entry, ModelStep, Step, ToolStep, Transcript
 from tui_agent.core.text import count, duration, money, one_line
 from tui_agent.reports.labels import GLYPHS, TONES, model_label, outcome, verb
@@ -21,6 +21,7 @@ VIEWS = {
     "dropped": ("×", "dropped from the context"),
     "pinned": ("◆", "pinned in the context"),
 }
+_DECIDERS = {"user": "you", "sandbox": "safe"}
 
 
 class Timeline(Rows, can_focus=True):
@@ -50,7 +51,6 @@ class Timeline(Rows, can_focus=True):
     def show(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._rows: list[Entry] = []
-        self._results: dict[int, Result] = {}
         self._seen = (0, 0)
         self._top = self.cursor = None
         self.sync()
@@ -84,7 +84,7 @@ class Timeline(Rows, can_focus=True):
             case ModelStep() | ToolStep():
                 return _step_row(entry, width, len(str(self._transcript.last_step)))
             case UserPrompt(steers=False):
-                result = self._results.get(entry.turn)
+                result = self._transcript.turns[entry.turn].result
                 total = [(f" {duration(result.seconds)} ", "muted")] if result else []
                 return spread([(" ▾ ", "primary"), (one_line(entry.text), "bold")], total, width)
             case _:
@@ -114,18 +114,12 @@ class Timeline(Rows, can_focus=True):
             self.post_message(self.Chosen(action, self.step))
 
     def _entries(self, parent: int) -> Iterator[Entry]:
-        turn = 0
         for entry in self._transcript.threads[parent].entries:
             if isinstance(entry, Step):
                 yield entry
                 if entry.number in self._transcript.threads:
                     yield from self._entries(entry.number)
-            elif isinstance(entry, Result):
-                self._results[turn] = entry
-            elif isinstance(entry, UserPrompt) and not parent:
-                turn = entry.turn or turn
-                yield entry
-            elif _aside(entry):
+            elif (isinstance(entry, UserPrompt) and not parent) or _aside(entry):
                 yield entry
 
 
@@ -135,7 +129,7 @@ def _aside(entry: Entry) -> str:
         case UserPrompt(steers=True):
             return f"› {one_line(entry.text)}"
         case ModelNote(kind="memory"):
-            return "◇ recalled: " + one_line(entry.text.partition("\n- ")[2].replace("\n- ", "; "))
+            return "◇ recalled: " + one_line("; ".join(entry.memories))
         case ModelNote(kind="nudge" | "slip" | "hook"):
             return f"! {one_line(entry.text)}"
         case Compaction():
@@ -150,7 +144,7 @@ def _step_row(step: ModelStep | ToolStep, width: int, digits: int) -> Spans:
     ink = "text" if step.view == "whole" else "muted"
     left: list[Span] = [
         (f"{VIEWS[step.standing][0]}{step.number:>{max(digits, 2)}} ", "muted"),
-        ("└ " * bool(step.parent), "faint"),
+        ("└ " if step.parent else "", "faint"),
         (f"{GLYPHS[step.status]} ", tone),
     ]
     right: list[Span] = []
@@ -162,23 +156,20 @@ def _step_row(step: ModelStep | ToolStep, width: int, digits: int) -> Spans:
         left += [("recap " if step.request.summarising else "model ", "primary"), (words and f"{words} ", ink)]
         extras = [(f"{money(cost)} " if cost else "", "muted"), (model_label(step.request.model), "faint")]
     else:
-        is_long_path = step.call.name.endswith("_file") and len(step.target) > width - 30
+        is_long_path = step.kind in ("read", "edit") and " " not in step.target and len(step.target) > width - 30
         target = step.target.rpartition("/")[2] if is_long_path else step.target
-        left += [(f"{verb(step.call.name):<5} ", "accent"), (one_line(target), ink + " strike" * step.undone)]
+        left += [(f"{verb(step.call.name):<5} ", "accent"), (one_line(target), f"{ink} strike" if step.undone else ink)]
         extras = [(f" {outcome(step)}", "muted")]
         if step.approval:
-            right.append((f" {_approver(step.approval.by)}", "success" if step.approval.allowed else "warning"))
+            decider = step.approval.decider or ""
+            right.append((f" {_DECIDERS.get(decider, decider)}", "success" if step.approval.allowed else "warning"))
     if roomy:
         right.append((f" {_bar(step.seconds)}", "primary" if isinstance(step, ModelStep) else "accent"))
     right.append((f" {duration(step.seconds) if step.seconds else '':>5} ", "muted"))
     spare = width - cells(plain(left + right))
-    return spread(left + extras * (spare >= min(cells(plain(extras)), 8)), right, width)
-
-
-def _approver(by: str) -> str:
-    """Who decided, in a word."""
-    first = by.removeprefix("a ").removeprefix("--").partition(" ")[0]
-    return {"read-only": "safe", "deny": "rule", "default": "nobody"}.get(first, first)
+    if spare >= min(cells(plain(extras)), 8):
+        left += extras
+    return spread(left, right, width)
 
 
 def _bar(seconds: float, width: int = 4) -> str:

@@ -1,22 +1,19 @@
 """The app's side of approvals and questions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tui_agent.core.approval import Approval, Decision
 from tui_agent.reports.labels import verb
+from tui_agent.tui.flows.host import Host
 from tui_agent.tui.screens.approval import ApprovalScreen
 from tui_agent.tui.screens.dialog import GUARD, Dialog, Picker
 from tui_agent.tui.widgets.document import Plain, Prose
-
-if TYPE_CHECKING:
-    from tui_agent.tui.app import AgentApp
 
 
 class AppApprover:
     """Puts each question in a modal, but never over what the user is typing."""
 
-    def __init__(self, app: "AgentApp") -> None:
+    def __init__(self, app: Host) -> None:
         self._app = app
 
     async def approve(self, approval: Approval) -> Decision:

@@ -1,21 +1,7 @@
 """The slash commands. Completion, help and the manual are all made from this table."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, NamedTuple
-
 from tui_agent.tui.flows import context, conversations, lists, session, setup, turns, undo
-
-if TYPE_CHECKING:
-    from tui_agent.tui.app import AgentApp
-
-
-class Command(NamedTuple):
-    """`run` gets what was typed after the name. A command that is not `anytime` must wait for the turn to end."""
-
-    description: str
-    run: Callable[["AgentApp", str], Awaitable[None]]
-    anytime: bool = False
-
+from tui_agent.tui.flows.host import Command
 
 COMMANDS = {
     "help": Command("Show keys and commands", session.show_help, anytime=True),
