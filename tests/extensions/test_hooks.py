@@ -202,6 +202,27 @@ async def test_if_sees_each_command_of_a_line(hooks, root, condition):
 
 
 @pytest.mark.parametrize(
+    ("pattern", "lines", "runs"),
+    [
+        ("git push *--force*", ["git push $flags", "git $verb", "git pu$rest", "git {push,--force}"], True),
+        ("git push *--force*", ['git -C "$dir" push `cat flags`', "git -C $dir status", "ls | xargs git push"], True),
+        ("git push *--force*", ["git add $(ls)", 'git commit -m "$(date)"', "for f in a; do git diff $f; done"], False),
+        ("git push *--force*", ['git -C "$dir" status', "git --no-pager log $X", "timeout $T git status"], False),
+        ("git push *--force*", ["git push", "GIT_PAGER=cat git push", "git pushy $X", "ls | xargs git add"], False),
+        ("git push", ["git push $nothing", "git $verb"], True),
+        ("git push", ["git push origin $branch", "git p $X"], False),
+        ("npm run deploy:*", ["npm run $script", "npm $words"], True),
+        ("npm run deploy:*", ["npm run build $X", "npm install $X"], False),
+    ],
+)
+async def test_if_compares_the_words_before_an_expansion(hooks, root, pattern, lines, runs):
+    guard, bench = hooks("PreToolUse", "exit 2", condition=f"Bash({pattern})"), Bench(root, enabled=False)
+    for line in lines:
+        result = await guard.before_tool(ToolUse("step_1", "shell", {}, await bench.prepare(line)))
+        assert bool(result.objection) == runs, line
+
+
+@pytest.mark.parametrize(
     ("condition", "tool", "arguments", "runs"),
     [
         ("Edit(*.py)", "write_file", {"path": "src/new.py", "content": ""}, True),

@@ -30,6 +30,10 @@ _CLAUDE_ONLY = ("NotebookEdit", "NotebookRead", "PowerShell", "Monitor", "WebSea
 _FAMILIES = {"edit": WRITERS, "read": READERS}
 """With a path, Claude Code's `Edit` and `Read` rules are about every tool that changes or reads it."""
 
+_EXPANSION = re.compile(r"[$`{*?\[~]|[<>]\(")
+_LOOSE_GIT_OPTION = re.compile(r"""\bgit (?>-[Cc] \S+ |-\S+ )*(?:-[Cc] |-)[^\s"']*[$`]""")
+"""Unquoted, the `$dir` of `git -C $dir status` can split into several words, and so supply the subcommand."""
+
 
 def names_of(tool: str) -> tuple[str, ...]:
     """Every name by which a hook may ask for `tool`."""
@@ -121,5 +125,24 @@ def _may_turn_out(pattern: str, permission: Permission) -> bool:
     """Whether a part of a command line could match once it runs, as `git $verb` could match `git push *`."""
     if permission.unparsed:
         return True
+    commands = permission.aliases
+    if any(command.startswith("xargs ") for command in commands):
+        commands = tuple(f"{command} $input" for command in commands)
+    elif not permission.opaque:
+        return False
+    if _LOOSE_GIT_OPTION.search(permission.subject):
+        commands = (*commands, "git $words")
     program = pattern.partition(" ")[0]
-    return permission.opaque and any(matches(f"{program} *", alias) for alias in permission.aliases)
+    return any(matches(f"{program} *", command) and _may_expand_to(pattern, command) for command in commands)
+
+
+def _may_expand_to(pattern: str, command: str) -> bool:
+    """Whether `command` has an expansion, and the text before it agrees with the pattern's literal start."""
+    expansion = _EXPANSION.search(command)
+    if not expansion:
+        return False
+    known = command[: expansion.start()]
+    start, star, _ = pattern.partition("*")
+    if star:
+        return start.startswith(known) or known.startswith(start)
+    return f"{pattern} ".startswith(known)
