@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.core.action import Action, Edit, FileView, Output, Permission, Revision, Risk, RunContext
+from tui_agent.core.credentials import credentials_in
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip, count, shown
 from tui_agent.store.files import Busy, digest, locked
@@ -60,6 +61,7 @@ async def write_action(
         with explained(permission):
             original = await asyncio.to_thread(_load, workspace, permission)
             text = await rewrite(original)
+        await asyncio.to_thread(_refuse_placeholders, original, text)
         return await asyncio.to_thread(_propose, original, whole, text, text)
     except ToolError as error:
         if workspace.permission(path, "read").risk is Risk.NONE:
@@ -98,6 +100,15 @@ def _load(workspace: Workspace, permission: Permission) -> Original:
             return original
     encoding = original.file.encoding
     raise ToolError(f"{original.label} has bytes that would not survive being saved as {encoding}. Tell the user.")
+
+
+def _refuse_placeholders(original: Original, text: str) -> None:
+    before = original.file.text
+    if text.count("[redacted") > before.count("[redacted") and credentials_in(before):
+        raise ToolError(
+            f"[redacted] is only a placeholder for a credential in {original.label}, so nothing was written. "
+            "Use edit_file on the text around the credential, or ask the user to move or copy it."
+        )
 
 
 def _encode(original: Original, text: str) -> bytes:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from tui_agent.core.action import Action
+from tui_agent.core.credentials import credentials_in
 from tui_agent.core.errors import ToolError
 from tui_agent.core.tool import tool
 from tui_agent.store.files import digest
@@ -20,9 +21,14 @@ async def write_file(workspace: Workspace, knows: Callable[[str, str], bool], pa
 
     async def rewrite(original: Original) -> str:
         if original.data and not knows(str(original.path), digest(original.data)):
+            if await asyncio.to_thread(credentials_in, original.file.text):
+                raise ToolError(
+                    f"{original.label} holds a credential that is hidden from you, so overwriting would lose it. "
+                    "Use edit_file on the text around it."
+                )
             raise ToolError(
                 f"{original.label} exists, and you have not read all of it since it last changed. "
-                "Read it first, or use edit_file."
+                "Read it first, or use edit_file. If a key in it is hidden from you, only edit_file will work."
             )
         file, text = original.file, content.removeprefix(original.file.bom)
         # The model sees only LF, so the file's own endings stay unless it spells out others.
