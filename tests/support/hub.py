@@ -14,7 +14,12 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
     def do_HEAD(self):
-        self.send_response(302 if self.path == self.server.file else 404)
+        if self.path != self.server.file:
+            self.send_response(307 if "/renamed/" in self.path else 404)
+            self.send_header("Location", self.server.file)
+            self.end_headers()
+            return
+        self.send_response(302)
         self.send_header("Location", f"http://localhost:{self.server.server_port}/storage")
         self.send_header("X-Repo-Commit", "0" * 40)
         self.send_header("X-Linked-Etag", f'"{hashlib.sha256(DATA).hexdigest()}"')

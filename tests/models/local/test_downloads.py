@@ -2,6 +2,7 @@ import asyncio
 import sys
 
 import pytest
+from huggingface_hub import constants
 
 from tests.support.hub import DATA, HALF
 from tui_agent.config.load import load
@@ -75,6 +76,27 @@ async def test_a_cancelled_download_goes_on_later(hub):
 
 async def test_the_token_goes_to_the_hub_and_not_to_its_storage(hub):
     assert (await fetch(), hub.tokens) == (DATA, ["Bearer mine", None])
+
+
+async def test_a_renamed_repository_is_followed(hub):
+    weights = Weights("me/renamed", "tiny.gguf")
+    assert await weights.measure() == len(DATA)
+    await weights.fetch(lambda text: None)
+    assert weights.path.read_bytes() == DATA
+
+
+async def test_the_hub_librarys_settings_are_left_alone(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    await fetch()
+    assert not constants.HF_HUB_DISABLE_TELEMETRY
+
+
+async def test_the_users_hub_settings_apply(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    assert (await fetch(), hub.tokens) == (DATA, [None, None])
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(ModelError, match="HF_HUB_OFFLINE"):
+        await fetch()
 
 
 async def test_two_at_once_download_it_once(hub):

@@ -55,8 +55,10 @@ class Download(ABC):
             nonlocal shown
             share = min(received / max(self.size, 1), 1)
             bar = ("█" * int(share * BAR_WIDTH)).ljust(BAR_WIDTH, "░")
-            if shown != (shown := f"{bar} {int(share * 100)}% of {size_text(self.size)}, {self.title}"):
-                report(shown)
+            text = f"{bar} {int(share * 100)}% of {size_text(self.size)}, {self.title}"
+            if text != shown:
+                shown = text
+                report(text)
 
         progress(0)
         with self._explained():
@@ -91,7 +93,7 @@ class Download(ABC):
 
 
 class Weights(Download):
-    """One file on the hub. We stream it ourselves, since the hub's client can neither resume nor be cancelled."""
+    """One file on the hub. We stream it ourselves, since the hub's client discards an interrupted download."""
 
     _advice = "Check its name and your connection, and HF_TOKEN if it is gated. A new try goes on where this stopped."
 
@@ -99,22 +101,35 @@ class Weights(Download):
         path = folder("cache") / "models" / repository / file
         super().__init__(f"{file} from Hugging Face", path, path)
         self._repository, self._file = repository, file
-        self._url, self._etag, self._headers = "", "", dict[str, str]()
+        self._url = self._etag = ""
+        self._headers = {"Accept-Encoding": "identity"}
 
     async def _measure(self) -> int:
-        return await asyncio.to_thread(self._look_up)
+        import httpx2
 
-    def _look_up(self) -> int:
-        from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
-        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
-
-        constants.HF_HUB_DISABLE_TELEMETRY = True  # or it makes a request of its own, and reports on the environment
-        self._url = hf_hub_url(self._repository, self._file, endpoint=os.environ.get("HF_ENDPOINT"))
-        facts = get_hf_file_metadata(self._url, timeout=10)
-        if not facts.size or not re.fullmatch("[0-9a-f]{64}", facts.etag or ""):
+        await asyncio.to_thread(self._address)
+        # The hub's own look-up would make a second request, and report which coding agent is running.
+        async with httpx2.AsyncClient(follow_redirects=True, timeout=10) as client:
+            last = await client.head(self._url, headers=self._headers)
+        # The hub describes the file as it redirects to storage. A mirror may serve the file itself.
+        response = next((hop for hop in last.history if "X-Linked-Etag" in hop.headers), last)
+        if response.is_error:
+            raise OSError(f"the hub answered {response.status_code}")
+        facts = response.headers
+        self._etag = facts.get("X-Linked-Etag", facts.get("ETag", "")).removeprefix("W/").strip('"')
+        size = int(facts.get("X-Linked-Size", last.headers.get("Content-Length", 0)))
+        if not size or not re.fullmatch("[0-9a-f]{64}", self._etag):
             raise ValueError("the hub gave no size and checksum for it")
-        self._etag, self._headers = facts.etag or "", build_hf_headers()
-        return facts.size
+        return size
+
+    def _address(self) -> None:
+        from huggingface_hub import constants, get_token, hf_hub_url, is_offline_mode
+
+        if is_offline_mode():
+            raise OSError("HF_HUB_OFFLINE is set")
+        self._url = hf_hub_url(self._repository, self._file, endpoint=os.environ.get("HF_ENDPOINT"))
+        if not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN and (token := get_token()):
+            self._headers["Authorization"] = f"Bearer {token}"
 
     async def _fetch(self, progress: Callable[[float], None]) -> None:
         part = self.path.with_name(f"{self._etag}.part")
@@ -133,7 +148,7 @@ class Weights(Download):
     async def _receive(self, part: Path, progress: Callable[[float], None]) -> None:
         import httpx2
 
-        headers = self._headers | {"Range": f"bytes={part.stat().st_size}-", "Accept-Encoding": "identity"}
+        headers = self._headers | {"Range": f"bytes={part.stat().st_size}-"}
         async with (
             httpx2.AsyncClient(follow_redirects=True, timeout=60) as client,
             client.stream("GET", self._url, headers=headers) as response,
