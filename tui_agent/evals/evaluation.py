@@ -55,7 +55,8 @@ class Evaluation:
 
     async def run(self, model: Model, stream: Stream, report: Callable[[Attempt], None]) -> None:
         """Start `model`, make every attempt with it, and close it."""
-        waiting, errors = iter(self.plan), list[str]()
+        waiting = iter(self.plan)
+        errors: list[str] = []
 
         async def work() -> None:
             for scenario in waiting:
@@ -63,7 +64,10 @@ class Evaluation:
                     attempt = Attempt(model.name, scenario.name, "error", errors[-1])
                 else:
                     attempt = await self._attempt(model, scenario)
-                    errors[:] = [*errors, attempt.reason] if attempt.verdict == "error" else []
+                    if attempt.verdict == "error":
+                        errors.append(attempt.reason)
+                    else:
+                        errors.clear()
                 self.attempts.append(attempt)
                 report(attempt)
 
@@ -103,7 +107,9 @@ class Evaluation:
         project.config = replace(project.config, settings=alone)
         async with Agent(model, workspace=project, save=False) as agent:
             result = await agent.run(scenario.task)
-        attempt = Attempt(model.name, scenario.name, "passed", "", result.steps, result.seconds, result.usage)
+        attempt = Attempt(
+            model.name, scenario.name, "passed", steps=result.steps, seconds=result.seconds, usage=result.usage
+        )
         if result.outcome == "error" and model.server_failed:
             return replace(attempt, verdict="error", reason=result.reason)
         if not (failure := await self._check(scenario, scratch, project)):
@@ -117,9 +123,12 @@ class Evaluation:
             scratch.write(scenario.trusted_files)
         except (PermissionError, FileExistsError, FileNotFoundError) as error:
             return f"The check's files could not be put in place. {describe(error)}"
-        argv, env, output = ["sh", "-c", scenario.check], project.environment, Capture(lambda text: None)
-        sandbox, command = project.sandbox, Invocation(argv, env, scenario.timeout, output.add)
-        ended = (await (sandbox.run(command, writable=True) if self._sandboxed else sandbox.run_outside(command))).exit
+        output = Capture(lambda text: None)
+        command = Invocation(["sh", "-c", scenario.check], project.environment, scenario.timeout, output.add)
+        if self._sandboxed:
+            ended = (await project.sandbox.run(command, writable=True)).exit
+        else:
+            ended = (await project.sandbox.run_outside(command)).exit
         text = project.config.redact(output.text(1_000_000)).strip()
         if ended.timed_out:
             return f"The check took over {scenario.timeout:g} s."

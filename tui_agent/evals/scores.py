@@ -32,11 +32,13 @@ def render(scores: Sequence[Score]) -> str:
     """A column for each model, then what the errors were."""
     # A server's URL would make its column very wide, so it is left out where the names still differ.
     names = [own["model"].partition("@http")[0] or own["model"] for own in scores]
-    names = names if len(set(names)) == len(names) else [own["model"] for own in scores]
+    if len(set(names)) < len(names):
+        names = [own["model"] for own in scores]
     scenarios = dict.fromkeys(name for own in scores for name in own["scenarios"])
     rows = [[name, *(_passes(own["scenarios"].get(name)) for own in scores)] for name in scenarios]
     totals = [_totals(own) for own in scores]
-    rows += [[""] * (len(scores) + 1), *([label, *(own[label] for own in totals)] for label in totals[0])]
+    rows.append([""] * (len(scores) + 1))
+    rows += [[label, *(own[label] for own in totals)] for label in totals[0]]
     errors = Counter(
         (name, attempt["reason"])
         for name, own in zip(names, scores, strict=True)
@@ -57,18 +59,18 @@ def _by(field: str, attempts: Sequence[Attempt]) -> dict[str, list[Attempt]]:
 
 def _figures(attempts: Sequence[Attempt]) -> Score:
     verdicts = Counter(attempt.verdict for attempt in attempts)
-    approval = [attempt for attempt in attempts if attempt.verdict != "error"]
+    scored = [attempt for attempt in attempts if attempt.verdict != "error"]
     samples: dict[str, list[float]] = {
-        "success": [attempt.verdict == "passed" for attempt in approval],
-        "mean_steps": [attempt.steps for attempt in approval],
-        "mean_tokens": [attempt.usage.tokens for attempt in approval],
-        "mean_seconds": [attempt.seconds for attempt in approval],
+        "success": [attempt.verdict == "passed" for attempt in scored],
+        "mean_steps": [attempt.steps for attempt in scored],
+        "mean_tokens": [attempt.usage.tokens for attempt in scored],
+        "mean_seconds": [attempt.seconds for attempt in scored],
     }
     return {
         "passed": verdicts["passed"],
         "failed": verdicts["failed"],
         "errors": verdicts["error"],
-        **{name: fmean(values) if approval else None for name, values in samples.items()},
+        **{name: fmean(values) if scored else None for name, values in samples.items()},
         "total_cost": sum((attempt.usage for attempt in attempts), Usage()).cost,
     }
 
@@ -76,17 +78,21 @@ def _figures(attempts: Sequence[Attempt]) -> Score:
 def _passes(figures: Score | None) -> str:
     if not figures:
         return "–"
-    approval, errors = figures["passed"] + figures["failed"], figures["errors"]
-    return ", ".join([f"{figures['passed']}/{approval}"] * bool(approval) + [count(errors, "error")] * bool(errors))
+    parts = []
+    if scored := figures["passed"] + figures["failed"]:
+        parts.append(f"{figures['passed']}/{scored}")
+    if figures["errors"]:
+        parts.append(count(figures["errors"], "error"))
+    return ", ".join(parts)
 
 
 def _totals(figures: Score) -> dict[str, str]:
-    approval = figures["success"] is not None
+    scored = figures["success"] is not None
     return {
         "Passed": _passes(figures),
-        "Success": f"{figures['success']:.0%}" if approval else "–",
-        "Steps, mean": f"{figures['mean_steps']:.1f}" if approval else "–",
-        "Tokens, mean": short_number(figures["mean_tokens"]) if approval else "–",
-        "Time, mean": duration(figures["mean_seconds"]) if approval else "–",
+        "Success": f"{figures['success']:.0%}" if scored else "–",
+        "Steps, mean": f"{figures['mean_steps']:.1f}" if scored else "–",
+        "Tokens, mean": short_number(figures["mean_tokens"]) if scored else "–",
+        "Time, mean": duration(figures["mean_seconds"]) if scored else "–",
         "Cost, total": "unknown" if figures["total_cost"] is None else money(figures["total_cost"]),
     }

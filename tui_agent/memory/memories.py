@@ -86,7 +86,8 @@ class Memories:
 
     def add(self, text: str, scope: Scope = "folder") -> Memory:
         """Save a memory, unless it is there already."""
-        text, owner = checked(text), "user" if scope == "user" else self._folder
+        text = checked(text)
+        owner = "user" if scope == "user" else self._folder
         with self._open() as db:
             db.execute("BEGIN IMMEDIATE")
             row = db.execute("SELECT id FROM memories WHERE owner = ? AND text = ?", (owner, text)).fetchone()
@@ -111,7 +112,8 @@ class Memories:
 
     async def recall(self, query: str, budget: int = 400) -> list[Memory]:
         """The memories that bear on `query`, best first, within `budget` tokens. Failure shows only in `problem`."""
-        self.problem, query = "", query[:QUERY_CHARACTERS].encode(errors="replace").decode().strip()
+        self.problem = ""
+        query = query[:QUERY_CHARACTERS].encode(errors="replace").decode().strip()
         try:
             if not query or not self._path.exists():
                 return []
@@ -124,7 +126,8 @@ class Memories:
     def _by_words(self, query: str) -> list[int]:
         sql = f"""SELECT id, rank FROM words CROSS JOIN memories ON id = words.rowid
             WHERE words MATCH :match AND {_VISIBLE} ORDER BY rank, id DESC LIMIT {MOST_RECALLED}"""
-        rows = self._rows(sql, match=match) if (match := any_of(query)) else []
+        match = any_of(query)
+        rows = self._rows(sql, match=match) if match else []
         # Among many matches, the far weaker ones share only an everyday word. Ranks are negative.
         return [id for id, rank in rows if len(rows) < MOST_RECALLED or rank <= rows[0][1] / 2]
 

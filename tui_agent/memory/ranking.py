@@ -27,8 +27,12 @@ def terms(text: str, characters: bool = False) -> list[str]:
     """The words of `text`. A script without spaces gives each pair of neighbours, and its `characters` on request."""
     found: list[str] = []
     for run, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
-        found += [word] if word else [run[i : i + 2] for i in range(max(len(run) - 1, 1))]
-        found += run if characters and len(run) > 1 else ""
+        if word or len(run) == 1:
+            found.append(word or run)
+        else:
+            found += [run[i : i + 2] for i in range(len(run) - 1)]
+            if characters:
+                found += list(run)
     return found
 
 

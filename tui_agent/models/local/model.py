@@ -83,10 +83,12 @@ class LocalModel(ServerModel):
         """Our defaults, under the user's `LLAMA_ARG_*` tuning, under their `context_window`."""
         settings = self._settings
         defaults = {"LLAMA_ARG_CTX_SIZE": str(CONTEXT), "LLAMA_ARG_N_PARALLEL": "1", "LLAMA_ARG_JINJA": "1"}
-        if self.name == settings.embedding_model != settings.model:
+        if self.name == settings.embedding_model and self.name != settings.model:
             defaults["LLAMA_ARG_EMBEDDINGS"] = "1"
-        chosen = {"LLAMA_ARG_CTX_SIZE": str(settings.context_window)} if settings.context_window else {}
-        return defaults | self._config.environment() | chosen
+        environment = defaults | self._config.environment()
+        if settings.context_window:
+            environment["LLAMA_ARG_CTX_SIZE"] = str(settings.context_window)
+        return environment
 
 
 def _weights(source: str, root: Path) -> Weights | Path:
