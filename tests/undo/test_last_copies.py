@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.steps import Steps, sh, tree
 from tui_agent import AgentError
+from tui_agent.undo import provenance, sources
 
 
 @pytest.fixture
@@ -108,3 +109,88 @@ async def test_files_that_the_command_does_not_name_are_marked_and_can_be_left_o
 async def test_leaving_out_a_renamed_files_old_name_keeps_its_new_one(steps, root):
     await steps.shell("mv notes renamed")
     assert list(steps.undo.choose(steps.undo.turn(), keep=["notes"]).kept_paths) == ["notes", "renamed"]
+
+
+@pytest.mark.parametrize(
+    ("command", "later", "last_copy"),
+    [
+        ("cp -r build saved && echo 'rm build/*' | sh", "", "saved/report"),
+        ("cp -r build saved && echo 'rm build/*; seq 99 > build/report' | sh", "", "saved/report"),
+        ("cp -r ../downloads in", "rm ../downloads/*", "in/d"),
+        ("cat ../downloads/d > notes", "seq 99 > ../downloads/d", "notes"),
+        ("tar czf z build", "rm build/report; seq 99 > build/other", "z"),
+        ("tar czf z data", "rm data/raw/a.csv; seq 99 > data/raw/b.csv", "z"),
+        ("tar czf z --exclude z --exclude big.log . || true", "rm build/report", "z"),
+        ("gzip -c ../downloads/d > z", "seq 99 > ../downloads/d", "z"),
+        ("python3 -m zipfile -c z build", "rm build/report", "z"),
+        ("grep -r d ../downloads >> notes", "rm ../downloads/d", "notes"),
+        ("echo 'gzip < big.log >> notes; rm big.log' | sh", "", "notes"),
+        ("echo 'cp data/raw/a.csv notes' | sh", "echo b > data/raw/a.csv", "notes"),
+        ("tar xf ../downloads/t.tar && echo 'mv build/report .' | sh", "", "report"),
+        ("tar xf ../downloads/t.tar && echo true | sh", "rm ../downloads/t.tar", "d"),
+        ("""python3 -c 'import shutil; shutil.copytree("../downloads", "in")'""", "rm ../downloads/d", "in/d"),
+    ],
+)
+async def test_a_copy_stays_once_its_source_has_lost_what_it_held(steps, root, command, later, last_copy):
+    await steps.shell(command)
+    sh(root, later)
+    assert last_copy in steps.undo.turn().kept_paths
+
+
+@pytest.mark.parametrize("command", ["cp ../many/* .", "cat ../many/* > 159", "tar cf 159 many"])
+async def test_no_source_is_forgotten_among_many(steps, root, monkeypatch, command):
+    monkeypatch.setattr(provenance, "_MOST_ITEMIZED", 50)
+    sh(root, "mkdir many; for n in $(seq 100 159); do echo $n > many/$n; done; cp -r many ..")
+    await steps.shell(command)
+    assert steps.undo.turn().kept == ()
+    sh(root, "rm many/159 ../many/159")
+    assert list(steps.undo.turn().kept_paths) == ["159"]
+
+
+async def test_a_folder_too_large_to_check_counts_as_lost(steps, monkeypatch):
+    monkeypatch.setattr(sources, "MOST_LISTED", 2)
+    await steps.shell("tar czf z ../downloads")
+    assert list(steps.undo.turn().kept_paths) == ["z"]
+
+
+@pytest.mark.parametrize(
+    ("commands", "later"),
+    [
+        (["build/tool notes", "rm -r build"], ""),
+        (["sh build/tool notes; touch new", "rm -r build"], ""),
+        (["echo 'echo 1 >> notes; : > big.log' | sh"], ""),
+        (["sed -i s/n/m/ notes; cd build; ls ../../downloads"], "rm -r build ../downloads"),
+        (["sed s/n/m/ notes > ../t", "mv ../t notes"], ""),
+        (["sed s/n/m/ notes > ../t", "sleep 0.1; mv ../t notes; echo true | sh"], ""),
+        (["sed s/n/m/ notes > build/t", "cp build/t notes", "rm build/t"], ""),
+        (["echo s/n/m/ > ../fix", "sed -f ../fix notes > new; rm ../fix"], ""),
+        (["echo 'tr -d \" \" < a.py > t; mv t a.py' | sh"], "echo y >> b.py"),
+        (["tar xf ../downloads/t.tar && python3 -c pass"], ""),
+        (["""python3 -c 'import shutil; shutil.copytree("../downloads", "in")'"""], ""),
+        (["tar czf z ../downloads"], "echo new > ../downloads/new"),
+        (["tar czf z data", "rm data/raw/a.csv"], ""),
+        (["mkdir in; tar xf ../downloads/t.tar -C data"], "rm data/raw/a.csv"),
+    ],
+)
+async def test_nothing_is_kept_without_need(steps, root, commands, later):
+    sh(root, "echo 'echo 1 >> $1' > build/tool; chmod +x build/tool; echo 'x = 1' > a.py; echo x=1 > b.py")
+    for command in commands:
+        await steps.shell(command)
+    sh(root, later)
+    restore = steps.undo.turn()
+    assert restore.files and restore.kept == restore.conflicts == ()
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["mv ../downloads/d ../t"],
+        ["gzip < big.log > ../t", "rm big.log"],
+        ["touch ../t", "cat ../downloads/d >> ../t; rm ../downloads/d"],
+        ["touch ../t; echo 'mv ../downloads/d ../t' | sh"],
+    ],
+)
+async def test_a_last_copy_stays_though_it_came_by_way_of_a_scratch_file(steps, commands):
+    for command in [*commands, "mv ../t x"]:
+        await steps.shell(command)
+    assert list(steps.undo.turn().kept_paths) == ["x"]

@@ -41,11 +41,21 @@ def by_path(changes: Iterable[FileChange]) -> dict[str, list[FileChange]]:
     return histories
 
 
+Use = Literal["copied", "named", "guessed"]
+"""How sure it is that a step took content from a path: it copied or packed it, was given it, or merely may have."""
+
+
 class Source(Struct, frozen=True):
     """A file or folder that a step may have taken content from."""
 
     path: str
     size: int = 0
+    """A file's bytes, or the number of paths below a folder."""
+    use: Use = "named"
+    modified: float = 0.0
+    """When its newest file was modified."""
+    fingerprint: str = ""
+    """A digest of its files' names, sizes and times. Empty if they were not all listed."""
 
 
 class Changes(Struct, frozen=True):
@@ -59,6 +69,8 @@ class Changes(Struct, frozen=True):
     """Once one of these is gone, what the step wrote may be its last copy."""
     overlapped: bool = False
     """Another agent's step ran in the workspace meanwhile."""
+    made: tuple[Source, ...] = ()
+    """What it created where no checkpoint looks, such as a scratch file for a later step."""
 
 
 class Footprint(Struct, frozen=True):
@@ -72,6 +84,10 @@ class Footprint(Struct, frozen=True):
     """It changes nothing but `writes`."""
     names_sources: bool = False
     """Whatever it moves, packs or unpacks comes from `names`."""
+    copies: tuple[Path, ...] = ()
+    """Those of `names` that it copies, moves, packs or unpacks."""
+    fills: tuple[Path, ...] = ()
+    """Those of `writes` that it writes into, as a redirect does."""
 
 
 class Coverage(Struct, frozen=True):

@@ -47,10 +47,10 @@ class Checkpointer:
         try:
             await lock.acquire()
             checkpoint = await self._look(file, footprint)
+            await asyncio.to_thread(checkpoint.begin, lock, footprint or Footprint())
         except BaseException:
             lock.release()
             raise
-        checkpoint.begin(lock, footprint)
         return checkpoint
 
     async def coverage(self, file: Path | None = None, footprint: Footprint | None = None) -> Coverage:
@@ -149,10 +149,11 @@ class ScanCheckpoint:
         self._owner = owner
         self._commit = head(owner.workspace.root)
 
-    def begin(self, lock: WorkspaceLock, footprint: Footprint | None) -> None:
+    def begin(self, lock: WorkspaceLock, footprint: Footprint) -> None:
         """The step is about to run."""
         self._lock = lock
-        self._provenance = Provenance(self._owner.workspace, footprint or Footprint(), self.tree or {}, time.time())
+        if self.tree is not None:
+            self._provenance = Provenance(self._owner.workspace, self._owner.blobs, footprint, self.tree)
 
     def abandon(self) -> None:
         self._lock.release()

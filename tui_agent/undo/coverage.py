@@ -6,13 +6,8 @@ from pathlib import Path
 
 from tui_agent.core.changes import Coverage, Footprint
 from tui_agent.core.text import one_line
-from tui_agent.undo.snapshot import GENERATED, GIT, SPECIAL, Snapshot, parent
+from tui_agent.undo.snapshot import GENERATED, GIT, SPECIAL, Snapshot, is_cache, parent
 from tui_agent.workspace.paths import Workspace
-
-is_cache = re.compile(
-    r"__pycache__|\.(?:(?:pytest|mypy|ruff)_cache|hypothesis|coverage|eslintcache|DS_Store)"
-).fullmatch
-"""Whether a name is that of a tool's cache, which is not even mentioned when it changes."""
 
 _FOLDERS = re.compile(
     r"node_modules|bower_components|vendor|Pods|deps|site-packages|\.?venv|__pypackages__|.*\.egg-info|\.eggs"

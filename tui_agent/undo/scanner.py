@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from tui_agent.store.files import digest
 from tui_agent.undo.blobs import BlobStore, StoreError
-from tui_agent.undo.coverage import is_cache, is_generated
+from tui_agent.undo.coverage import is_generated
 from tui_agent.undo.snapshot import (
     GENERATED,
     GIT,
@@ -28,6 +28,7 @@ from tui_agent.undo.snapshot import (
     PathRecord,
     Snapshot,
     content,
+    is_cache,
     obstacle,
     parent,
     stamp_of,

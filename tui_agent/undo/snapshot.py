@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from operator import attrgetter
 
 from msgspec import Struct
@@ -25,6 +25,11 @@ LARGE = f"larger than {FILE_BYTES // 1_000_000} MB"
 UNSAVED = "past the limits of a checkpoint"
 LASTING = {GENERATED, GIT, SPECIAL, BAD_NAME, UNREADABLE, LARGE}
 """The reasons that trying again would not remove."""
+
+is_cache = re.compile(
+    r"__pycache__|\.(?:(?:pytest|mypy|ruff)_cache|hypothesis|coverage|eslintcache|DS_Store)"
+).fullmatch
+"""Whether a name is that of a tool's cache, which is not even mentioned when it changes."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]").search
 
@@ -86,10 +91,23 @@ def parent(path: str) -> str:
     return path.rpartition("/")[0] or "."
 
 
+def is_below(path: str, tops: Container[str]) -> bool:
+    """Whether `path` is one of `tops`, or in one. A path outside the workspace is not in "."."""
+    while path not in tops:
+        if "/" not in path[1:]:
+            return "." in tops and not path.startswith("/")
+        path = parent(path)
+    return True
+
+
+def can_be_logged(path: str) -> bool:
+    return path.isascii() or not _SURROGATE(path)
+
+
 def obstacle(path: str, real: str, stamp: Stamp) -> str:
     """Why a path cannot be captured, or ""."""
     mode = stamp[0]
-    if not path.isascii() and _SURROGATE(path):  # the log could not hold it
+    if not can_be_logged(path):
         return BAD_NAME
     if stat.S_ISDIR(mode):
         return "" if os.access(real, os.R_OK | os.X_OK) else UNREADABLE

@@ -12,7 +12,11 @@ from tui_agent.shell.analysis.places import Places
 from tui_agent.shell.analysis.programs import Effect
 
 _READING = (Risk.NONE, Risk.HARMLESS_COMMAND, Risk.READING_COMMAND, Risk.OUTSIDE_READ)
-_NAME_THEIR_SOURCES = re.compile(r"(bsd)?tar|(un)?zip|7z|g(un)?zip|b(un)?zip2|(un)?xz|(un)?zstd|git|curl|wget|rsync")
+_COPIERS = re.compile(r"cp|mv|dd|rsync|(bsd)?tar|(un)?zip|7z|g(un)?zip|b(un)?zip2|(un)?xz|(un)?zstd")
+_FETCHERS = ("git", "curl", "wget")
+_UNPACKING = re.compile(r"unzip .*|7z [ex] .*|(bsd)?tar (\w*x\w*|(.* )?(-\w*x\w*|--extract)) .*")
+_READ_NO_CONTENT = ("ls", "du", "tree", "stat", "test", "wc", "file", "realpath", "readlink")
+_QUOTED = re.compile(r"""["']([\w./-]+)["']""")
 _CHECKERS = re.compile(
     r"py\.?test|unittest|tox|nox|mypy|(based)?pyright|flake8|pylint|tsc|eslint|jest|vitest|mocha|rspec|phpunit|ctest"
     r"|rubocop|shellcheck|golangci-lint|(.*[_-])?(tests?|check|lint)([_.-].*)?"
@@ -29,6 +33,8 @@ class Tracker:
         self._places = places
         self._writes: list[Path] = []
         self._names: list[Path] = []
+        self._copies: list[Path] = []
+        self._fills: list[Path] = []
         self._complete = self._names_sources = True
 
     @property
@@ -38,30 +44,56 @@ class Tracker:
             names=tuple(dict.fromkeys(self._names)),
             complete=self._complete,
             names_sources=self._names_sources,
+            copies=tuple(dict.fromkeys(self._copies)),
+            fills=tuple(dict.fromkeys(self._fills)),
         )
 
     def add_unknown(self) -> None:
         """Note a part that may touch anything."""
         self._complete = self._names_sources = False
 
-    def add_paths(self, effect: Effect) -> None:
-        self._writes += _real(self._places.spread([*effect.writes, *effect.destroys]))
-        self._names += _real(self._places.existing([*effect.reads, *effect.may_read, *effect.names]))
+    def add_redirect(self, effect: Effect) -> None:
+        targets = _real(self._places.spread([*effect.writes, *effect.destroys]))
+        self._writes += targets
+        self._fills += targets
+        self._names += _real(self._places.existing(effect.reads))
 
     def add_program(self, argv: Sequence[str], effect: Effect, fixed: bool) -> None:
         """Note a simple command. It is `fixed` if all its words are known before it runs."""
+        name = os.path.basename(argv[0])
+        targets = _real(self._places.spread([*effect.writes, *effect.destroys]))
+        inputs = _real(self._places.existing(_inputs(argv, effect)))
+        self._writes += targets
+        self._names += inputs
+        if name in ("tee", "dd"):
+            self._fills += targets
+        if _UNPACKING.fullmatch(" ".join([name, *argv[1:]])):  # a folder is where it unpacks to
+            self._copies += filter(os.path.isfile, inputs)
+        elif _COPIERS.fullmatch(name):
+            self._copies += inputs
         if effect.risk in _READING:
             return
-        name = os.path.basename(argv[0])
         if name == "git":
             self._writes += _real(self._places.existing([".git"]))
         if not (fixed and programs.writes_only_operands(name, effect)):
             self._complete = False
-            self._names_sources &= fixed and _NAME_THEIR_SOURCES.fullmatch(name) is not None
+            self._names_sources &= fixed and (name in _FETCHERS or _COPIERS.fullmatch(name) is not None)
         if check := _check_name(argv):
             self.checks.append(Check(check))
         elif name != "tee":  # it only keeps a check's output
             self.checks = [Check(earlier.name, outdated=True) for earlier in self.checks]
+
+
+def _inputs(argv: Sequence[str], effect: Effect) -> list[str]:
+    """The words that may name a program's data. The program and its script are not data."""
+    name, code = os.path.basename(argv[0]), argv[:1]
+    if name in _READ_NO_CONTENT:
+        return []
+    words = [*effect.reads, *effect.may_read, *effect.names]
+    if programs.INTERPRETERS.fullmatch(name):
+        code = argv[:2]
+        words += _QUOTED.findall(" ".join(argv))
+    return [word for word in words if word not in code]
 
 
 def _real(paths: Iterable[str]) -> list[Path]:

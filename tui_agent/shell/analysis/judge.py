@@ -87,7 +87,9 @@ class LineAnalysis:
             self._add(replace(permission, reason="writes a file through a redirect"), effect)
         else:
             risk = Risk.COMMAND if word.dynamic else Risk.NONE
-            self._add(replace(permission, risk=risk, reason="reads through a redirect"), Effect(reads=paths))
+            effect = Effect(reads=paths)
+            self._add(replace(permission, risk=risk, reason="reads through a redirect"), effect)
+        self.tracker.add_redirect(effect)
 
     def _command(self, part: LinePart, depth: int) -> None:
         wrapping = wrappers.unwrap([word.value for word in part.words])
@@ -146,7 +148,6 @@ class LineAnalysis:
         self.searches += [
             (len(self.permissions), os.path.realpath(path)) for path in self._places.existing(effect.searches)
         ]
-        self.tracker.add_paths(effect)
         self.warnings += filter(None, [effect.warning])
         self.permissions += [permission, *self._places.permissions(permission, effect)]
 
