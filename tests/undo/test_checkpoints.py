@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.steps import Steps, sh
+from tests.support.steps import Steps, sh, tree
 from tui_agent.core.changes import Coverage
 from tui_agent.undo import blobs, scanner
 from tui_agent.undo.checkpoints import Checkpointer
@@ -73,7 +73,10 @@ async def test_a_file_that_starts_being_ignored_is_not_deleted(steps):
     ("command", "gap"),
     [
         ("rm -r build", "Not captured (dependencies or build output): build/."),
-        ("touch 1.o 2.o 3.o 4.o 5.o", "Not captured (dependencies or build output): 1.o, 2.o, 3.o and 2 more."),
+        (
+            "echo touch 1.o 2.o 3.o 4.o 5.o | sh",
+            "Not captured (dependencies or build output): 1.o, 2.o, 3.o and 2 more.",
+        ),
         ("mkfifo pipe", "Not captured (not a regular file): pipe."),
         ("git init -q src", "Not captured (part of a git repository's own data): src/.git/."),
         ("mkdir -p src/__pycache__ .pytest_cache/v; touch src/__pycache__/a.pyc .coverage", ""),
@@ -176,6 +179,42 @@ async def test_coverage_promises_only_what_undo_can_do(steps, root):
     assert {command: await coverage(footprint=steps.footprint(command)) for command in expected} == expected
     files = [(await coverage(root / name)).obstacle for name in ("build/x", "n/ew", "big")]
     assert files == ["", "", "big: larger than 10 MB"]
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("cat half half >> src/a", "src/a: may grow larger than 10 MB"),
+        ("cat src/a half >> half", "half: may grow larger than 10 MB"),
+        ("truncate -s 20M src/a", "src/a: may grow larger than 10 MB"),
+        ("head -c 20000000 /dev/zero | tee new", "new: may grow larger than 10 MB"),
+        ("cp big new", "a copy of big: larger than 10 MB"),
+        ("cp -r lib new", "a copy of lib/.git: part of a git repository's own data"),
+        ("echo x >> linked", "linked: hard-linked to a file elsewhere"),
+        ("cp src/a linked", "linked: hard-linked to a file elsewhere"),
+        ("rm -r .hypothesis", ".hypothesis: a tool's cache"),
+        ("cp src/a .coverage", ".coverage: a tool's cache"),
+        ("cat half >> src/a; rm linked; head big > new; seq 9 > n", ""),
+    ],
+)
+async def test_coverage_allows_for_what_a_command_will_write(steps, root, command, expected):
+    sh(root, "mkdir .hypothesis; git init -q lib; touch half big ../outside; ln ../outside linked")
+    os.truncate(root / "half", 6_000_000)
+    os.truncate(root / "big", 11_000_000)
+    assert await obstacle(steps, command) == expected
+
+
+@pytest.mark.parametrize(
+    "command", ["mkdir build && cp src/a build/a", "mkdir -p build/a/b", "cp -r src build", "touch a.o"]
+)
+async def test_new_build_output_that_a_command_plainly_writes_is_undone(steps, root, command):
+    sh(root, "rm -r build")
+    before = tree(root)
+    assert await obstacle(steps, command) == ""
+    await steps.shell(command)
+    assert "build output" in await obstacle(steps, "rm -r build a.o")
+    await steps.undo_turn()
+    assert tree(root) == before
 
 
 async def test_small_ignored_files_are_captured_within_a_budget(steps, root, monkeypatch):

@@ -88,6 +88,8 @@ class Footprint(Struct, frozen=True):
     """Those of `names` that it copies, moves, packs or unpacks."""
     fills: tuple[Path, ...] = ()
     """Those of `writes` that it writes into, as a redirect does."""
+    output: float = 0
+    """The most bytes that it is likely to add to one of `fills`."""
 
 
 class Coverage(Struct, frozen=True):

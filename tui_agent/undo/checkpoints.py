@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -86,13 +86,13 @@ class Checkpointer:
         scan.save()
         return scan
 
-    def scan_tree(self, stop: threading.Event, base: Snapshot | None = None) -> Scan:
+    def scan_tree(self, stop: threading.Event, base: Snapshot | None = None, written: Collection[str] = ()) -> Scan:
         """The tree as it is now. With `base`, it ignores just what that snapshot did, so that the two compare."""
         while not self._scanning.acquire(timeout=0.05):
             if stop.is_set():
                 raise Stopped
         try:
-            scan = Scan(self.workspace, self.blobs, stop)
+            scan = Scan(self.workspace, self.blobs, stop, written)
             if known := base or self._known:
                 scan.since(known)
             if not base and (not known or scan.outdated):
@@ -147,13 +147,18 @@ class ScanCheckpoint:
         self.tree: Snapshot | None = None
         self.failure = self.store_problem = ""
         self._owner = owner
+        self._promised: set[str] = set()
         self._commit = head(owner.workspace.root)
 
     def begin(self, lock: WorkspaceLock, footprint: Footprint) -> None:
         """The step is about to run."""
         self._lock = lock
-        if self.tree is not None:
-            self._provenance = Provenance(self._owner.workspace, self._owner.blobs, footprint, self.tree)
+        if self.tree is None:
+            return
+        workspace = self._owner.workspace
+        self._provenance = Provenance(workspace, self._owner.blobs, footprint, self.tree)
+        if footprint.complete and not any(uncaptured(workspace, self.tree, path) for path in footprint.writes):
+            self._promised = set(map(workspace.label, footprint.writes))
 
     def abandon(self) -> None:
         self._lock.release()
@@ -171,7 +176,7 @@ class ScanCheckpoint:
     def _changes(self, stop: threading.Event) -> Changes:
         owner, changes = self._owner, Changes()
         if self.tree is not None:
-            after = owner.scan_tree(stop, self.tree).entries
+            after = owner.scan_tree(stop, self.tree, self._promised).entries
             changes = self._provenance.annotate(compare(self.tree, after), after)
         named = compare(self.named, owner.scan_paths(self.paths, stop).entries)
         files = {file.path: file for file in (*changes.files, *named.files)}.values()

@@ -2,11 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from tui_agent.core.changes import Coverage, Footprint
 from tui_agent.core.text import one_line
-from tui_agent.undo.snapshot import GENERATED, GIT, SPECIAL, Snapshot, is_cache, parent
+from tui_agent.undo.snapshot import FILE_BYTES, GENERATED, GIT, LARGE, SPECIAL, Snapshot, is_cache, parent
+from tui_agent.undo.sources import listing
+from tui_agent.workspace.links import is_shared
 from tui_agent.workspace.paths import Workspace
 
 _FOLDERS = re.compile(
@@ -27,15 +30,37 @@ def is_generated(entry: os.DirEntry[str]) -> bool:
 
 
 def coverage(workspace: Workspace, tree: Snapshot, footprint: Footprint) -> Coverage:
-    for path in footprint.writes:
-        if problem := uncaptured(workspace, tree, path):
-            return Coverage(obstacle=problem)
+    if problem := next(_obstacles(workspace, tree, footprint), ""):
+        return Coverage(obstacle=problem)
     if footprint.complete:
         return Coverage()
     named = {workspace.label(path) for path in footprint.names}
     left_out = [(path, entry) for path, entry in tree.items() if entry.why and entry.why not in (GIT, SPECIAL)]
     left_out.sort(key=lambda pair: (pair[0] not in named, pair[1].why == GENERATED))
     return Coverage(exceptions=tuple(f"{path}/" if entry.is_folder else path for path, entry in left_out))
+
+
+def _obstacles(workspace: Workspace, tree: Snapshot, footprint: Footprint) -> Iterator[str]:
+    for path in footprint.writes:
+        name = workspace.label(path)
+        if problem := uncaptured(workspace, tree, path):
+            yield problem
+        elif any(map(is_cache, name.split("/"))):
+            yield f"{one_line(name)}: a tool's cache"
+    for path in footprint.fills:
+        name = workspace.label(path)
+        if path.is_file() and is_shared(workspace, path):
+            yield f"{one_line(name)}: hard-linked to a file elsewhere"
+        size = tree[name].size if name in tree else 0
+        if footprint.complete and footprint.output and size + footprint.output > FILE_BYTES:
+            yield f"{one_line(name)}: may grow {LARGE}"
+    if footprint.complete:
+        for path in footprint.copies:
+            for name, status in listing(workspace.root, workspace.label(path)).items():
+                if status.st_size > FILE_BYTES:
+                    yield f"a copy of {one_line(name)}: {LARGE}"
+                elif os.path.lexists(f"{workspace.root / name}/.git"):
+                    yield f"a copy of {one_line(name)}/.git: {GIT}"
 
 
 def uncaptured(workspace: Workspace, tree: Snapshot, path: Path) -> str:

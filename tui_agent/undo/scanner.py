@@ -10,6 +10,7 @@ import stat
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import repeat
 
@@ -28,6 +29,7 @@ from tui_agent.undo.snapshot import (
     PathRecord,
     Snapshot,
     content,
+    is_below,
     is_cache,
     obstacle,
     parent,
@@ -58,14 +60,17 @@ class Stopped(Exception):
 class Scan:
     """One look at some paths or at the tree. Fill it with `only`, `fresh` or `since`, then `save` it."""
 
-    def __init__(self, workspace: Workspace, blobs: BlobStore, stop: threading.Event) -> None:
+    def __init__(
+        self, workspace: Workspace, blobs: BlobStore, stop: threading.Event, written: Collection[str] = ()
+    ) -> None:
+        """What is new at, above or below a `written` path is captured even if it looks like build output."""
         self.entries: Snapshot = {}
         self.outdated = False
         """Whether what is ignored or out of reach may have changed, which only a fresh scan takes in."""
         self.store_problem = ""
         self._root = workspace.root
         self._own = {workspace.label(path) for path in workspace.own_folders}
-        self._blobs, self._stop = blobs, stop
+        self._blobs, self._stop, self._written = blobs, stop, written
         self._started = time.time()
         self._unsaved: list[str] = []
         self._ignored_folders: list[str] = []
@@ -176,7 +181,10 @@ class Scan:
         self.outdated |= path.endswith(".gitignore") and not ignored and _differs(self.entries.get(path), old)
 
     def _add(self, path: str, entry: os.DirEntry[str], ignored: bool) -> None:
-        self._look(path, GENERATED if ignored and is_generated(entry) else "", ignored)
+        why = GENERATED if ignored and is_generated(entry) else ""
+        if why and (is_below(path, self._written) or any(is_below(inner, {path}) for inner in self._written)):
+            why, self.outdated = "", True  # the next checkpoint leaves it out
+        self._look(path, why, ignored)
         if ignored and self._is_open(path):
             self._ignored_folders.append(path)
 

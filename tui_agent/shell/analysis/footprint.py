@@ -1,5 +1,6 @@
 """What a command line is seen to touch and to check. Undo and the receipt go by this; permissions never do."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,7 @@ _COPIERS = re.compile(r"cp|mv|dd|rsync|(bsd)?tar|(un)?zip|7z|g(un)?zip|b(un)?zip
 _FETCHERS = ("git", "curl", "wget")
 _UNPACKING = re.compile(r"unzip .*|7z [ex] .*|(bsd)?tar (\w*x\w*|(.* )?(-\w*x\w*|--extract)) .*")
 _READ_NO_CONTENT = ("ls", "du", "tree", "stat", "test", "wc", "file", "realpath", "readlink")
+_LARGE_OUTPUT = re.compile(r"(seq|truncate|head|printf) .*\d(\d{5}|[kKMGT]).*|dd .*")
 _QUOTED = re.compile(r"""["']([\w./-]+)["']""")
 _CHECKERS = re.compile(
     r"py\.?test|unittest|tox|nox|mypy|(based)?pyright|flake8|pylint|tsc|eslint|jest|vitest|mocha|rspec|phpunit|ctest"
@@ -35,6 +37,7 @@ class Tracker:
         self._names: list[Path] = []
         self._copies: list[Path] = []
         self._fills: list[Path] = []
+        self._output = 0.0
         self._complete = self._names_sources = True
 
     @property
@@ -46,6 +49,7 @@ class Tracker:
             names_sources=self._names_sources,
             copies=tuple(dict.fromkeys(self._copies)),
             fills=tuple(dict.fromkeys(self._fills)),
+            output=self._output,
         )
 
     def add_unknown(self) -> None:
@@ -57,17 +61,23 @@ class Tracker:
         self._writes += targets
         self._fills += targets
         self._names += _real(self._places.existing(effect.reads))
+        self._output += self._size(effect.reads)
 
     def add_program(self, argv: Sequence[str], effect: Effect, fixed: bool) -> None:
         """Note a simple command. It is `fixed` if all its words are known before it runs."""
         name = os.path.basename(argv[0])
+        line = " ".join([name, *argv[1:]])
         targets = _real(self._places.spread([*effect.writes, *effect.destroys]))
         inputs = _real(self._places.existing(_inputs(argv, effect)))
         self._writes += targets
         self._names += inputs
-        if name in ("tee", "dd"):
+        if name in ("tee", "dd", "truncate", "cp", "chmod"):
             self._fills += targets
-        if _UNPACKING.fullmatch(" ".join([name, *argv[1:]])):  # a folder is where it unpacks to
+        if _LARGE_OUTPUT.fullmatch(line):
+            self._output = math.inf
+        elif effect.risk in _READING and name not in (*_READ_NO_CONTENT, "head"):
+            self._output += len(line) + self._size(effect.reads)
+        if _UNPACKING.fullmatch(line):  # a folder is where it unpacks to
             self._copies += filter(os.path.isfile, inputs)
         elif _COPIERS.fullmatch(name):
             self._copies += inputs
@@ -82,6 +92,10 @@ class Tracker:
             self.checks.append(Check(check))
         elif name != "tee":  # it only keeps a check's output
             self.checks = [Check(earlier.name, outdated=True) for earlier in self.checks]
+
+    def _size(self, paths: Sequence[str]) -> int:
+        places = (os.path.join(folder, path) for path in paths for folder in self._places.folders)
+        return sum(map(os.path.getsize, filter(os.path.isfile, places)))
 
 
 def _inputs(argv: Sequence[str], effect: Effect) -> list[str]:
