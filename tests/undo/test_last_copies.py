@@ -194,3 +194,15 @@ async def test_a_last_copy_stays_though_it_came_by_way_of_a_scratch_file(steps, 
     for command in [*commands, "mv ../t x"]:
         await steps.shell(command)
     assert list(steps.undo.turn().kept_paths) == ["x"]
+
+
+@pytest.mark.parametrize("cargo", ["git init -q lib", "mv big.log lib/deep", "mv build lib/deep/node_modules"])
+@pytest.mark.parametrize("rename", ["mv lib new", "echo 'mv lib data/new; mkdir lib' | sh", "mv lib t; mv t new"])
+async def test_a_renamed_folder_is_never_split_from_what_is_not_captured(steps, root, cargo, rename):
+    sh(root, f"mkdir -p lib/deep; echo a > lib/a; echo b > lib/deep/b; echo node_modules >> .gitignore; {cargo}")
+    await steps.shell(rename)
+    renamed = tree(root)
+    await steps.shell("echo 1 >> notes; find . -name a -exec sed -i s/a/b/ {} +")
+    event = await steps.undo_turn()
+    assert tree(root) == renamed and event.conflicts == ()
+    assert all("cannot be moved back" in file.reason for file in event.kept)

@@ -31,6 +31,8 @@ class FileChange(Struct, frozen=True):
     """Another file that held the new content before the step."""
     moved_in: bool = False
     """The new content is older than the step, and comes from a place that no checkpoint covers."""
+    moved_with: str = ""
+    """Something uncaptured in the renamed folder that this change is part of."""
 
 
 def by_path(changes: Iterable[FileChange]) -> dict[str, list[FileChange]]:

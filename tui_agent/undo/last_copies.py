@@ -56,8 +56,14 @@ class LastCopies:
         replaced = {file.before.digest: file.path for file in changes.files if file.before}
         surely_read = [source for source in lost if source.use != "guessed"]
         for file in changes.files:
+            if (number, file.path) in self._stranded:
+                continue
+            if file.moved_with:
+                reason = f"its folder was renamed with {one_line(file.moved_with)}, which cannot be moved back"
+                yield LastCopy(number, file.path, "", reason)
+                continue
             written = file.after.digest if file.after and has_new_content(file) else ""
-            if written in _NO_CONTENT or (number, file.path) in self._stranded:
+            if written in _NO_CONTENT:
                 continue
             origin = replaced.get(written) or file.copy_of
             if origin and not is_below(origin, own):

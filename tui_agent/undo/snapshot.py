@@ -58,6 +58,10 @@ class PathRecord(Struct, frozen=True, gc=False):
         return self.stamp[2]
 
     @property
+    def inode(self) -> int:
+        return self.stamp[4]
+
+    @property
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.stamp[0])
 
@@ -68,11 +72,13 @@ class PathRecord(Struct, frozen=True, gc=False):
     @property
     def identity(self) -> tuple[float, int]:
         """What a rename leaves as it was."""
-        return self.stamp[2], self.stamp[4]
+        return self.modified, self.inode
 
 
 Snapshot = dict[str, PathRecord]
 """Entries by path, each after its folder. The root is "."."""
+
+_Pair = tuple[str, PathRecord | None, PathRecord | None]
 
 
 def state_of(mode: int, digest: str) -> FileState:
@@ -120,6 +126,7 @@ def compare(before: Snapshot, after: Snapshot) -> Changes:
     """The changes between two snapshots. Whatever changed and cannot be put back is named in the gaps."""
     pairs = list(_changed(before, after))
     lost = {old.identity: old.why for _, old, new in pairs if old and old.why and old.is_folder and not new}
+    cargo = _cargo(before, after, pairs)
     moved: dict[str, str] = {}
     files, missed = [], defaultdict(list)
     for path, old, new in pairs:
@@ -134,10 +141,32 @@ def compare(before: Snapshot, after: Snapshot) -> Changes:
             missed[reasons[0]].append(f"{path}/" if sides[-1].is_folder else path)
         if all(map(_is_listed, sides)):
             states = old.state if old else None, new.state if new else None
-            files.append(FileChange(path, *states, ignored=sides[0].ignored))
+            moved_with = next((inside for folder, inside in cargo.items() if is_below(path, {folder})), "")
+            files.append(FileChange(path, *states, ignored=sides[0].ignored, moved_with=moved_with))
     for path, why in moved.items():
-        missed[why] += [] if parent(path) in moved else [path]
+        if parent(path) not in moved:
+            missed[why].append(path)
     return Changes(tuple(files), tuple(f"Not captured ({why}): {some(paths)}." for why, paths in missed.items()))
+
+
+def _cargo(before: Snapshot, after: Snapshot, pairs: list[_Pair]) -> dict[str, str]:
+    """For the old and the new name of each renamed folder, something uncaptured that went with it."""
+    arrived = {new.inode: path for path, _, new in pairs if new}
+    cargo = {}
+    for path, old, _ in pairs:
+        if not (old and old.why) or (old.why == GENERATED and not old.is_folder):  # an object file is no loss
+            continue
+        source, target = path, arrived.get(old.inode, path)
+        inside = target
+        while _is_renamed(before, after, parent(source), parent(target)):
+            source, target = parent(source), parent(target)
+        if source != path and os.path.basename(inside) == os.path.basename(path):  # inodes get reused
+            cargo[source] = cargo[target] = inside
+    return cargo
+
+
+def _is_renamed(before: Snapshot, after: Snapshot, old: str, new: str) -> bool:
+    return old != new and old in before and new in after and before[old].inode == after[new].inode
 
 
 def _is_listed(entry: PathRecord) -> bool:
@@ -145,7 +174,7 @@ def _is_listed(entry: PathRecord) -> bool:
     return not entry.why or not (entry.is_folder or entry.why in (GENERATED, GIT, SPECIAL, BAD_NAME))
 
 
-def _changed(before: Snapshot, after: Snapshot) -> Iterator[tuple[str, PathRecord | None, PathRecord | None]]:
+def _changed(before: Snapshot, after: Snapshot) -> Iterator[_Pair]:
     suspects = [path for path, entry in after.items() if before.get(path) is not entry]
     hidden: set[str] = set()
     for path in sorted([*suspects, *(before.keys() - after.keys())]):
@@ -160,5 +189,5 @@ def _changed(before: Snapshot, after: Snapshot) -> Iterator[tuple[str, PathRecor
 
 def _same(old: PathRecord, new: PathRecord) -> bool:
     if old.why == GIT and old.is_folder:  # even `git status` writes there
-        return old.stamp[4] == new.stamp[4]
+        return old.inode == new.inode
     return old.stamp == new.stamp if old.why or new.why else old.state == new.state
