@@ -180,7 +180,9 @@ class ScanCheckpoint:
             changes = self._provenance.annotate(compare(self.tree, after), after)
         named = compare(self.named, owner.scan_paths(self.paths, stop).entries)
         files = {file.path: file for file in (*changes.files, *named.files)}.values()
-        gaps = (*changes.gaps, *named.gaps, *([f"Nothing was captured: {self.failure}."] if self.failure else []))
+        gaps = changes.gaps + named.gaps
+        if self.failure:
+            gaps += (f"Nothing was captured: {self.failure}.",)
         if files:
             with suppress(AgentError):  # they are saved, and pruning spares even what nothing refers to
                 owner.blobs.keep(state.digest for file in files for state in (file.before, file.after) if state)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tui_agent.core.changes import Changes, FileChange, Footprint, Source, Use
 from tui_agent.undo.blobs import BlobStore, StoreError
-from tui_agent.undo.snapshot import BAD_NAME, GENERATED, GIT, SPECIAL, PathRecord, Snapshot, can_be_logged, is_below
+from tui_agent.undo.snapshot import BAD_NAME, GENERATED, GIT, SPECIAL, PathRecord, Snapshot, is_below
 from tui_agent.undo.sources import digest_at, listing, members, source_of
 from tui_agent.workspace.paths import Workspace
 
@@ -82,7 +82,7 @@ class Provenance:
             for path, old in listed.items():
                 if stat.S_ISREG(old.st_mode) and old.st_size in sizes and path not in written:
                     found.append((path, moved.get((old.st_mtime, old.st_ino)) or digest_at(self._root / path)))
-        found = [(path, digest) for path, digest in found if digest in digests and can_be_logged(path)]
+        found = [(path, digest) for path, digest in found if digest in digests]
         names = self._names | {"."} if self._root in self._footprint.names else self._names
         named = {digest: path for path, digest in found if is_below(path, names)}
         if self._footprint.names_sources:
@@ -116,19 +116,13 @@ class Provenance:
         made = []
         for path in sorted(self._absent):
             listed = {} if path in after else listing(self._root, path)
-            if (
-                listed
-                and can_be_logged(path)
-                and not any(self._predates(status.st_mtime) for status in listed.values())
-            ):
+            if listed and not any(self._predates(status.st_mtime) for status in listed.values()):
                 made.append(source_of(path, listed, "named"))
         return tuple(made)
 
     def _sources(self, after: Snapshot) -> tuple[Source, ...]:
         """What the command named, and what it destroyed uncaptured while it ran a program that may do anything."""
         sources = [source_of(path, listed, self._use(path)) for path, listed in self._listings.items()]
-        # A name that the log cannot hold is respelled, and so counts as gone.
-        sources = [replace(source, path=source.path.encode(errors="replace").decode()) for source in sources]
         paths = set(self._captured_copies())
         if len(paths) > _MOST_ITEMIZED:
             paths.clear()

@@ -12,7 +12,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from itertools import repeat
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -99,10 +98,15 @@ class Scan:
         """Bring `known` up to date."""
         folders: list[str] = []
         for folder in self._recheck(known):
-            (self._ignored_folders if self.entries[folder].ignored else folders).append(folder)
-        # One walk of everything is cheaper than very many small ones.
-        for folder, depth in [(".", None)] if len(folders) > _FEW_FOLDERS else zip(folders, repeat(1)):
-            self._list(folder, depth)
+            if self.entries[folder].ignored:
+                self._ignored_folders.append(folder)
+            else:
+                folders.append(folder)
+        if len(folders) > _FEW_FOLDERS:  # one walk of everything is cheaper than very many small ones
+            self._list(".", None)
+        else:
+            for folder in folders:
+                self._list(folder, 1)
         self._list_ignored()
 
     def save(self, backlog: bool = False) -> None:
@@ -111,7 +115,8 @@ class Scan:
         room = {False: TREE_BYTES, True: IGNORED_BYTES}  # by whether a file is ignored
         if backlog and (paths := [p for p, e in entries.items() if e.why and e.why not in LASTING and not e.is_folder]):
             for entry in entries.values():
-                room[entry.ignored] -= entry.size if entry.digest and not entry.why else 0
+                if entry.digest and not entry.why:
+                    room[entry.ignored] -= entry.size
         batch: list[str] = []
         size, deadline = 0, time.monotonic() + SAVE_SECONDS
         for path in sorted(paths, key=lambda path: (entries[path].ignored, entries[path].size)):

@@ -106,14 +106,10 @@ def is_below(path: str, tops: Container[str]) -> bool:
     return True
 
 
-def can_be_logged(path: str) -> bool:
-    return path.isascii() or not _SURROGATE(path)
-
-
 def obstacle(path: str, real: str, stamp: Stamp) -> str:
     """Why a path cannot be captured, or ""."""
     mode = stamp[0]
-    if not can_be_logged(path):
+    if not path.isascii() and _SURROGATE(path):  # the log could not hold it
         return BAD_NAME
     if stat.S_ISDIR(mode):
         return "" if os.access(real, os.R_OK | os.X_OK) else UNREADABLE

@@ -275,9 +275,10 @@ def _is_unknown(step: ToolStep) -> bool:
 
 def _parts(step: ToolStep) -> set[StepPath]:
     """The path "" stands for whatever the step did that was not captured."""
-    changes = step.changes
-    paths = [change.path for change in changes.files] + [""] * bool(changes.gaps or _is_unknown(step))
-    return {(step.number, path) for path in paths}
+    parts = {(step.number, change.path) for change in step.changes.files}
+    if step.changes.gaps or _is_unknown(step):
+        parts.add((step.number, ""))
+    return parts
 
 
 def _gaps(step: ToolStep) -> list[str]:
@@ -291,15 +292,20 @@ def _gaps(step: ToolStep) -> list[str]:
 
 
 def _numbers(numbers: list[int]) -> str:
-    return f"step{'s' * (len(numbers) != 1)} {some(numbers, 5)}"
+    noun = "step" if len(numbers) == 1 else "steps"
+    return f"{noun} {some(numbers, 5)}"
 
 
 def _note(event: UndoResult) -> str:
     """What the model must know, lest it go on believing that its changes are there."""
     groups = defaultdict(list)
     for change in event.changes.files:
-        name = "Recreated" if not change.before else "Changed" if change.after else "Removed"
-        groups[name].append(change.path)
+        if not change.before:
+            groups["Recreated"].append(change.path)
+        elif change.after:
+            groups["Changed"].append(change.path)
+        else:
+            groups["Removed"].append(change.path)
     groups["Left as they were"] = sorted({*event.conflicts, *(file.path for file in event.kept)})
     lists = "".join(f" {name}: {some(paths, _NAMED_TO_MODEL)}." for name, paths in groups.items() if paths)
     what = "restored the changes that they had undone" if event.redo else "undid earlier file changes"
