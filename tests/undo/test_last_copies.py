@@ -147,9 +147,10 @@ async def test_no_source_is_forgotten_among_many(steps, root, monkeypatch, comma
     assert list(steps.undo.turn().kept_paths) == ["159"]
 
 
-async def test_a_folder_too_large_to_check_counts_as_lost(steps, monkeypatch):
+@pytest.mark.parametrize("packer", ["tar czf", "python3 -m zipfile -c"])
+async def test_a_folder_too_large_to_check_counts_as_lost(steps, monkeypatch, packer):
     monkeypatch.setattr(sources, "MOST_LISTED", 2)
-    await steps.shell("tar czf z ../downloads")
+    await steps.shell(f"{packer} z ../downloads")
     assert list(steps.undo.turn().kept_paths) == ["z"]
 
 

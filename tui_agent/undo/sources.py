@@ -57,8 +57,10 @@ def is_gone(root: Path, source: Source) -> bool:
     if not (listed := listing(root, source.path)):
         return True
     now = source_of(source.path, listed, source.use, until=source.modified)
+    if source.size and not now.fingerprint:  # too large to check
+        return source.use != "guessed"
     if source.use == "copied":
-        return not now.fingerprint or now.fingerprint != source.fingerprint
+        return now.fingerprint != source.fingerprint
     return now.size < source.size
 
 
