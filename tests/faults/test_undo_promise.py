@@ -111,3 +111,13 @@ def test_no_content_is_lost_and_nothing_outside_changes(trial, server, root, dic
     assert {name: tree(root / name) for name in outside} == outside
     for name in CAPTURED:  # what a step destroyed is back, unless undo said that it left a file alone
         assert f"<old {name}>" in contents(root) or re.search(r"conflict  |keep  |Not captured", said), story.told
+
+
+def test_an_edit_by_way_of_a_scratch_file_is_undone(trial, server, root):
+    write(root, {"a.txt": "old\n"})
+    server.says(call("shell", command="sed s/old/new/ a.txt > ../t"), call("shell", command="mv ../t a.txt"), "Done.")
+    trial.run("--yolo", "Work.")
+    assert (root / "a.txt").read_text() == "new\n"
+    trial.start("undo", "--yes")
+    trial.finish()
+    assert (root / "a.txt").read_text() == "old\n", trial.output

@@ -138,7 +138,7 @@ class CallRunner:
         text = clip(whole, RESULT_LIMIT) if whole.strip() else prompts.NO_OUTPUT
         # A model that saw a file with a part cut out or blanked does not know it well enough to overwrite it.
         sight = output.sight if text == output.text or not whole.strip() else None
-        changes = changes if changes and (changes.files or changes.gaps) else None
+        changes = changes if changes and (changes.files or changes.gaps or changes.made) else None
         result = ToolResult(
             step=step.number,
             status=status,
