@@ -182,5 +182,5 @@ async def test_a_tool_with_a_built_in_name_is_allowed_by_that_name(make_agent, s
 
 
 def test_a_plain_function_is_no_tool(root):
-    with pytest.raises(AgentError, match="'everything' is not a tool. Put @tool"):
+    with pytest.raises(AgentError, match="'everything' is not a tool"):
         Agent(workspace=root, tools=[everything])

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.files import log_of
 from tests.support.server import error
+from tests.support.wire import items, said
 from tui_agent import call, tool
 from tui_agent.store import conversations
 
@@ -36,7 +37,10 @@ async def test_a_tools_image_follows_its_result_and_outlives_a_fork(make_agent, 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])
 async def test_both_protocols_carry_images(make_agent, server, api):
-    server.says(call("camera"), "Two cats.")
+    if api == "chat":
+        server.says(call("camera"), "Two cats.")
+    else:
+        server.says(items({"type": "function_call", "name": "camera", "call_id": "c"}), items(said("Two cats.")))
     await make_agent(tools=[camera], api=api).run("Compare.", images=[PNG])
     assert json.dumps(server.requests[-1]).count(URL) == 2
 

@@ -17,7 +17,7 @@ from tui_agent.config.mcp_servers import parse_entry
 from tui_agent.core.action import Risk
 from tui_agent.core.errors import AgentError, ToolError
 from tui_agent.extensions.mcp.servers import McpServers, ServerState
-from tui_agent.extensions.mcp.tool import McpTool, Offer
+from tui_agent.extensions.mcp.tool import McpTool, ToolDescription
 
 OURS = {"command": MCP_SERVER[0], "args": MCP_SERVER[1:]}
 
@@ -216,6 +216,6 @@ def test_variables_expand_once_and_only_in_braces():
 def test_names_are_valid_for_providers_and_distinct(wanted):
     names = set()
     for name in wanted:
-        names.add(McpTool("my server", Offer(name, "", {}, False), None, names).name)
+        names.add(McpTool("my server", ToolDescription(name, "", {}, False), None, names).name)
     assert len(names) == len(wanted)
     assert all(re.fullmatch(r"mcp__my_server__[A-Za-z0-9_-]{0,48}", name) for name in names)

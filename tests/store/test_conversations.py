@@ -97,7 +97,7 @@ async def test_files_are_private_and_an_idle_start_leaves_none(saved, make_agent
 async def test_a_second_holder_is_told_who_has_it_and_can_fork(saved, make_agent):
     holder = make_agent(resume="latest")
     with pytest.raises(InUse, match=f"process {os.getpid()}"):
-        make_agent(resume=holder.conversation.path.stem)
+        make_agent(resume=holder.id)
     fork = make_agent(resume=holder.conversation.path.stem, fork=True)
     assert fork.conversation.path.stem != holder.conversation.path.stem
     assert conversations.read(fork.conversation.path)[0][1:] == holder.log.events[1:]
@@ -137,5 +137,5 @@ async def test_a_conversation_stays_in_its_folder(saved, tmp_path):
 
 async def test_a_listing_shows_the_given_name(saved, make_agent, root):
     assert [listing.title for listing in conversations.listings(root)] == ["Do things"]
-    make_agent(resume="latest").append(ev.Title("Better"))
+    make_agent(resume="latest").rename("Better")
     assert [listing.title for listing in conversations.listings(root)] == ["Better"]

@@ -103,8 +103,10 @@ def _runs(conversation: str, transcript: Transcript) -> list[Run]:
     for step in transcript.steps.values():
         if step.ended is None or not (run := runs.get(step.turn)):
             continue
-        tally = run.models[step.request.model] if isinstance(step, ModelStep) else run.tools[step.call.name]
-        tally.add(step)
+        if isinstance(step, ModelStep):
+            run.models[step.request.model].add(step)
+        elif not step.by_user:
+            run.tools[step.call.name].add(step)
         if run.outcome == "unfinished" and _is_timed(step):
             run.seconds = max(run.seconds, step.ended - run.started)
     return list(runs.values())

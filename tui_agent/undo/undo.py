@@ -23,7 +23,6 @@ from tui_agent.undo.net import net_versions
 from tui_agent.undo.restore import Conflict, FileRestore, Plan, Selection, carry_out
 from tui_agent.workspace.git import head
 
-_FILE_TOOLS = ("write_file", "edit_file")
 _NAMED_TO_MODEL = 20
 
 
@@ -71,7 +70,7 @@ class Undo:
 
     def turn(self) -> Restore:
         """The latest turn that has changes left, less the user's own `!` commands."""
-        steps = [step for step in self._steps() if not step.by_user]
+        steps = [step for step in self._log.transcript.calls() if not step.by_user]
         if not (pending := self._pending(steps)):
             raise AgentError("Nothing to undo: no turn has changes left in the workspace's files.")
         turn = pending[-1].turn
@@ -79,9 +78,8 @@ class Undo:
 
     def step(self, number: int) -> Restore:
         """One step, with the files that an earlier undo left out."""
-        if number not in self._log.transcript.steps:
-            raise AgentError(f"There is no step {number}.")
-        steps = self._log.transcript.tool_steps([number])
+        step = self._log.transcript.step(number)
+        steps = [step] if isinstance(step, ToolStep) else []
         if not any(_parts(step) - self._history().undone for step in steps):
             why = "is already undone" if any(map(_parts, steps)) else "changed no file in the workspace"
             raise AgentError(f"Step {number} {why}.")
@@ -89,7 +87,7 @@ class Undo:
 
     def since(self, turn: int) -> Restore:
         """Every step from the start of `turn` on."""
-        steps = [step for step in self._steps() if step.turn >= turn]
+        steps = [step for step in self._log.transcript.calls() if step.turn >= turn]
         if not self._pending(steps):
             raise AgentError(f"Nothing to undo: no file changes are left from turn {turn} on.")
         return self._undo(f"Undo from turn {turn} on", steps)
@@ -139,9 +137,6 @@ class Undo:
             return f"File {one_line(path)} differs, but {clash}\n"
         return describe(before, after, path, self._workspace.is_hidden(self._workspace.root / path))
 
-    def _steps(self) -> list[ToolStep]:
-        return self._log.transcript.tool_steps(sorted(self._log.transcript.steps))
-
     def _pending(self, steps: Iterable[ToolStep]) -> list[ToolStep]:
         history = self._history()
         return [step for step in steps if _parts(step) - history.undone - history.passed_over]
@@ -164,7 +159,7 @@ class Undo:
 
     def _planned(self, restore: Restore) -> Restore:
         """`restore`, with what it would do to the files as they are now."""
-        commands = {step.number for step in self._steps() if _is_command(step)}
+        commands = {step.number for step in self._log.transcript.calls() if _is_command(step)}
         by_command = {path for number, path in restore.parts if number in commands}
         try:
             plan = Plan(self._workspace, self._blobs, restore.steps, by_command, restore.selection)
@@ -265,7 +260,7 @@ def _at_or_below(tops: Iterable[str], paths: set[str]) -> set[str]:
 
 
 def _is_command(step: ToolStep) -> bool:
-    return not step.diff and step.call.name not in _FILE_TOOLS
+    return step.kind != "edit"
 
 
 def _is_unknown(step: ToolStep) -> bool:
@@ -286,7 +281,7 @@ def _gaps(step: ToolStep) -> list[str]:
         return ["The outcome is unknown, so any changes stay."]
     changes, approval = step.changes, step.approval
     unconfined = step.by_user if approval is None else approval.allowed and approval.confinement == "none"
-    if unconfined and (step.call.name == "shell" or (changes.files and _is_command(step))):
+    if unconfined and (step.kind == "execute" or (changes.files and _is_command(step))):
         return [*changes.gaps, "Anything done outside the workspace stays, such as installs and pushes."]
     return list(changes.gaps)
 

@@ -19,7 +19,7 @@ def receipt(steps: Sequence[ToolStep], files: Sequence[FileChange]) -> Receipt:
     commands = [
         (step.target, step.result)
         for step in steps
-        if step.call.name == "shell" and step.result and step.approval and step.approval.allowed
+        if step.kind == "execute" and step.result and step.approval and step.approval.allowed
     ]
     latest = {check.name: result.step for _, result in commands for check in result.checks}
     return Receipt(

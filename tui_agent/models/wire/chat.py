@@ -24,6 +24,7 @@ class ChatCompletions:
 
     path = "chat/completions"
     required: tuple[str, ...] = ("model", "stream", "tools", "messages")
+    results_hold_images = False
 
     def headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"}
@@ -48,10 +49,8 @@ class ChatCompletions:
         for message in request.messages:
             if isinstance(message, UserMessage):
                 messages.append(_user(message, request))
-                continue
-            messages += _exchange(message, dialect)
-            if message.attachments:  # a tool message can hold only text
-                messages.append(_user(UserMessage("The images of those results:", message.attachments), request))
+            else:
+                messages += _exchange(message, dialect)
         return body | {"messages": messages}
 
     def reader(self, stream: Stream) -> ReplyBuilder:

@@ -27,6 +27,8 @@ class WireProtocol(Protocol):
     """Where requests are posted, below the base URL."""
     required: tuple[str, ...]
     """The fields of a body that cannot be left out, even if a server complains of them."""
+    results_hold_images: bool
+    """If not, a result's images go in a user message after it."""
 
     def headers(self, key: str) -> dict[str, str]:
         """The headers that carry the key."""

@@ -1,5 +1,6 @@
 """The bytes of a request: a history that every server accepts, encoded the same way every time."""
 
+from collections.abc import Iterator
 from itertools import chain, repeat
 from urllib.parse import urlsplit
 
@@ -70,9 +71,7 @@ class Encoder:
     def _history(self, request: Request) -> list[Message]:
         """The messages, with no empty one and with no role twice in a row."""
         history: list[Message] = []
-        for index, given in enumerate(request.messages):
-            if not (message := self._repaired(given, index, request)):
-                continue
+        for message in self._messages(request):
             match history[-1] if history else None, message:
                 case UserMessage(text, attachments), UserMessage(more, added):
                     history[-1] = UserMessage(f"{text}\n\n{more}", attachments + added)
@@ -83,6 +82,15 @@ class Encoder:
                     history.append(UserMessage("Go on."))
             history.append(message)
         return history
+
+    def _messages(self, request: Request) -> Iterator[Message]:
+        for index, given in enumerate(request.messages):
+            message = self._repaired(given, index, request)
+            if isinstance(message, Exchange) and message.attachments and not self.protocol.results_hold_images:
+                yield replace(message, results=tuple(replace(result, attachments=()) for result in message.results))
+                yield UserMessage("The images of those results:", message.attachments)
+            elif message:
+                yield message
 
     def _repaired(self, message: Message, index: int, request: Request) -> Message | None:
         """Another model's reply loses its reasoning, and gets ids of nine letters and digits, which suit everyone."""

@@ -29,6 +29,7 @@ class Responses:
 
     path = "responses"
     required: tuple[str, ...] = ("model", "stream", "instructions", "tools", "input")
+    results_hold_images = True
 
     def headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"}

@@ -39,7 +39,7 @@ async def _open(app: Host, step: ModelStep | ToolStep) -> None:
         parts = _reply_parts(step)
     else:
         title, text = f"{verb(step.call.name)} {step.target}", step.result.text if step.result else step.output
-        actions = ["undo", *_ACTIONS] if step.result and step.result.changes else _ACTIONS
+        actions = ["undo", *_ACTIONS] if step.changes.files or step.changes.gaps else _ACTIONS
         if approval := step.approval:
             place = ", in the sandbox" if approval.confinement == "workspace" else ""
             facts.append(("allowed by" if approval.allowed else "denied by", approval.by + place))
