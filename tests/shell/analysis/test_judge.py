@@ -294,7 +294,7 @@ async def test_the_rules_on_offer_are_narrow(bench):
         "python src/app.py x": ["python src/app.py *"],
         "uv run pytest -x": ["uv run pytest *"],
         "CI=1 timeout 9 pytest -x": ["CI=1 timeout 9 pytest *"],
-        'cat ".env"': ["cat .env"],
+        'cat "../outside"': ["cat ../outside"],
         "rm *.txt": [r"rm \*.txt"],
     }
     exact = [
@@ -436,7 +436,15 @@ def test_any_text_is_judged_and_the_rules_offered_for_it_match(bench):
     check()
 
 
-SEARCHES = ["grep -r x .", "grep -rn x", "grep -r -e x -e src", "grep -R x src", "rg x", "rg -L x src", "diff -r src ."]
+SEARCHES = [
+    "grep -r x .",
+    "grep -rn x",
+    "grep -r -e x -e src",
+    "grep -R x",
+    "rg x",
+    "rg --type py src",
+    "diff -r src .",
+]
 SEARCHES += ["find . | xargs cat", "git grep --no-index x", "grep -r x src keys", "grep -r --color never x"]
 
 
@@ -461,3 +469,58 @@ async def test_no_wildcard_rule_lets_git_print_a_secret(bench, root):
     for place in (bench, Bench(root, enabled=False), Bench(root / "src")):
         assert await place.verdict("git diff --cached", allow=["shell(git *)"]) == "ask"
         assert await place.verdict("git status", allow=["shell(git *)"]) != "ask"
+
+
+async def wildcard_verdicts(bench, commands):
+    return {command: await bench.verdict(f"make; {command}", allow=["shell(*)"]) for command in commands}
+
+
+async def test_no_wildcard_rule_covers_a_part_that_prints_a_hidden_file(bench):
+    asking = ["tar cf - . | grep x", "tar -cz keys", "tar -c -f - -C keys .", "tar --create --file=- .", "zip -r - ."]
+    asking += ["ls | tar cf - -T -", "find . | cpio -o", "gzip -rc keys", "zgrep -r x .", "rgrep x", "ag x"]
+    asking += ["cat .e*", "cat innocent", "base64 .env", "cat < .env", "dd if=.env", "find . -exec xxd {} +"]
+    asking += ["rg --pre cat x", "rg -nt py src", "rg -r x src", "grep -r -f a.txt", "grep -r x $PWD"]
+    running = ["tar cf - src | wc -c", "tar czf ../all.tgz .", "tar tf a.txt", "zip -r all.zip .", "ag x src"]
+    running += ["base64 a.txt", "ls -l .env", "test -f .env", "find . | xargs wc -l", "cp a.txt .env"]
+    expected = dict.fromkeys(asking, "ask") | dict.fromkeys(running, "none")
+    assert await wildcard_verdicts(bench, expected) == expected
+
+
+async def test_a_search_of_folders_with_nothing_hidden_is_covered(bench, root):
+    write(root, {"lib/a.py": "", "linked/a.py": "", "leaky/deep/a.py": "", "far/a.py": ""})
+    for link, target in {"linked/up": "../src", "src/back": "../linked", "leaky/deep/x": "../../.env"}.items():
+        (root / link).symlink_to(target)
+    (root / "far/out").symlink_to("../../outside")
+    running = ["grep -rn -e a src", "grep -rne a src", "grep -r --exclude-dir x --include=*.py a src", "grep -Rn a src"]
+    running += ["grep -r --ignore-case a src", "rg -L a linked", "rg -t py -e a src", "diff -r src lib"]
+    running += ["diff -ru linked lib", "grep -r a leaky"]
+    asking = ["grep -R a leaky", "rg -L a leaky", "diff -r leaky lib", "diff leaky/deep lib", "grep -R a far"]
+    asking += ["tar chf - leaky"]
+    expected = dict.fromkeys(asking, "ask") | dict.fromkeys(running, "none")
+    assert await wildcard_verdicts(bench, expected) == expected
+
+
+async def test_no_wildcard_rule_lets_git_print_what_the_same_line_adds(bench, root):
+    asking = ["git add -A && git diff --cached", "git add -N . && git diff", "git add keys; git commit -m x; git show"]
+    asking += [
+        "git stash -u; git stash show -p -u",
+        "git add '*'; git -c a.b=c diff --cached",
+        "git add . && git add -p",
+    ]
+    running = ["git add src && git diff --cached", "git add -u && git diff --cached", "git diff && git add -A"]
+    running += ["git add -A && git diff --cached --stat && git status", 'git add -A && git commit -m "$(date)"']
+    expected = dict.fromkeys(asking, "ask") | dict.fromkeys(running, "none")
+    assert await wildcard_verdicts(bench, expected) == expected
+    write(root, {".gitignore": ".env\nkeys\n"})
+    forced = ["git add -f . && git diff --cached", "git stash --all; git show stash^3"]
+    expected = dict.fromkeys(forced, "ask") | dict.fromkeys(asking, "none")
+    assert await wildcard_verdicts(bench, expected) == expected
+    denying = Bench(root, ("read_file(build/**)",))
+    assert await denying.verdict("git add -A && git diff --cached", allow=["shell(git *)"]) == "ask"
+
+
+async def test_every_way_of_printing_a_private_history_asks(bench, root):
+    git(root, "add", ".env")
+    asking = ["git archive HEAD", "git -c a.b=c show", "git format-patch --stdout -1", "git diff-index -p HEAD"]
+    expected = dict.fromkeys(asking, "ask") | {'git commit -m "$(date)"': "none"}
+    assert await wildcard_verdicts(bench, expected) == expected

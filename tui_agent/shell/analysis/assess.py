@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from tui_agent.core.action import Check, Permission, Risk
 from tui_agent.core.changes import Footprint
 from tui_agent.core.errors import ToolError
-from tui_agent.shell.analysis.judge import LineAnalysis
+from tui_agent.shell.analysis.judge import LineAnalysis, Search
 from tui_agent.shell.sandbox.layout import within
 from tui_agent.shell.sandbox.sandbox import Sandbox
+from tui_agent.workspace.walk import walk
 
 Restorable = Callable[[Sequence[Path]], Awaitable[list[bool]]]
 
@@ -66,26 +67,36 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
     )
 
 
-def _judge(command: str, sandbox: Sandbox) -> "LineAnalysis":
-    from tui_agent.shell.analysis.judge import LineAnalysis
-
+def _judge(command: str, sandbox: Sandbox) -> LineAnalysis:
     settings, resolve = sandbox.settings, sandbox.workspace.resolve
     write = [*map(resolve, settings.write)]
     return LineAnalysis(command, sandbox.workspace, {"read": [*map(resolve, settings.read), *write], "write": write})
 
 
-async def _guard_searches(permissions: list[Permission], searches: list[tuple[int, str]], sandbox: Sandbox) -> None:
+async def _guard_searches(permissions: list[Permission], searches: list[Search], sandbox: Sandbox) -> None:
     """Keep wildcard rules from covering a search that, outside the sandbox, could print a hidden file."""
-    root = str(sandbox.workspace.root)
     try:
         hidden = await sandbox.hidden_paths()
-    except ToolError:  # too many files to tell
-        hidden = None
-    for index, top in searches:
-        beyond = not within(top, [root]) and os.path.isdir(top)
-        if hidden is None or beyond or any(within(path, [top]) for path in hidden):
-            reason = "could print a secret or denied file outside the sandbox"
-            permissions[index] = replace(permissions[index], exact=True, reason=reason)
+        searches = await asyncio.to_thread(_exposing, searches, hidden, sandbox.workspace.root)
+    except ToolError:
+        pass  # with too many files to tell, any search might
+    for search in searches:
+        reason = "could print a secret or denied file outside the sandbox"
+        permissions[search.index] = replace(permissions[search.index], exact=True, reason=reason)
+
+
+def _exposing(searches: list[Search], hidden: list[str], root: Path) -> list[Search]:
+    """The searches that reach a hidden path, or a folder beyond the workspace."""
+    unignored: set[str] = set()
+    if hidden and not all(search.with_ignored for search in searches):
+        unignored = set(hidden).intersection(entry.path for _, entry in walk(root))
+    exposing = []
+    for search in searches:
+        paths = hidden if search.with_ignored else unignored
+        beyond = not within(search.top, [str(root)]) and os.path.isdir(search.top)
+        if beyond or within(search.top, paths) or any(within(path, [search.top]) for path in paths):
+            exposing.append(search)
+    return exposing
 
 
 async def _guard_history(permissions: list[Permission], git_reads: list[tuple[int, bool]], sandbox: Sandbox) -> None:

@@ -25,6 +25,14 @@ _NO_CONTENT = (
     r"|reverse|no-merges|first-parent|follow|short|branch|porcelain|others|cached|exclude-standard|tags|abbrev-ref"
     r"|show-toplevel|pretty|date|author|since|until|grep|max-count)(=.*)?"
 )
+_PRINTING = re.compile(  # those that can print content, whatever else their options make them do
+    r"(log|show|diff(-\w+)?|range-diff|blame|annotate|grep|cat-file|whatchanged|archive|fast-export|stash\0show)(\0.*)?"
+    r"|format-patch.*\0--stdout.*"
+    r"|(add|checkout|restore|reset|stash|commit).*\0(-p|--patch)(\0.*)?"
+    r"|commit(?=.*\0--dry-run).*\0-(v|-verb).*",
+    re.DOTALL,
+)
+_FORCING = {"add": r"-\w*f\w*|--force", "stage": r"-\w*f\w*|--force", "stash": r"-\w*a\w*|--all"}
 _DESTRUCTIVE = {  # a subcommand, the argument that makes it so, and why
     "reset": ("--ha.*|--merge", "discards uncommitted changes"),
     "checkout": (r"--|\.|-f|--force", "discards uncommitted changes"),
@@ -60,21 +68,48 @@ def git_effect(args: Sequence[str]) -> Effect:
     line = "\0".join(args[start:])
     if _READING.fullmatch(line) and not (flag := flag or first(_RUNS_OR_WRITES, rest)):
         stored = [os.path.join(base, word.rpartition(":")[2]) for word in words if ":" in word and name != "grep"]
-        prints = not _NAMES_ONLY.fullmatch(name) or not all(re.fullmatch(_NO_CONTENT, arg, re.DOTALL) for arg in rest)
-        prints |= name == "status" and bool(first(r"-\w*v\w*|--v.*", rest))
         untracked = first(r"--(no-i|unt|no-ex).*", rest) if name in ("grep", "diff") else ""
         return Effect(
             Risk.READING_COMMAND,
             "reads the repository",
             reads=[base, *stored],
             may_read=paths,
-            prints_history=prints,
+            prints=_prints(name, rest),
             searches=[base or ".", *paths] if untracked else (),
         )
     if _READING_OUTSIDE.fullmatch(line) and not flag:
         return Effect(Risk.OUTSIDE_READ, "reads your git settings")
     trigger, warning = _DESTRUCTIVE.get(name, ("(?!)", ""))
     cause = first(trigger, rest)
-    written = paths if name in ("checkout", "restore", "rm", "mv", "clean") else []
-    reason = "may change the repository, which undo does not cover"
-    return Effect(Risk.OUTSIDE, reason, [base], (), paths, written, (), warning if cause else "", cause or flag)
+    return Effect(
+        Risk.OUTSIDE,
+        "may change the repository, which undo does not cover",
+        reads=[base],
+        names=paths,
+        writes=paths if name in ("checkout", "restore", "rm", "mv", "clean") else (),
+        warning=warning if cause else "",
+        flag=cause or flag,
+        prints=bool(_PRINTING.fullmatch(line)),
+        stages=_staged(name, rest, base),
+        stages_ignored=name == "update-index" or bool(first(_FORCING.get(name, "(?!)"), rest)),
+    )
+
+
+def _prints(name: str, args: Sequence[str]) -> bool:
+    """Whether a subcommand that only reads may print the content of files."""
+    if name == "status" and first(r"-\w*v\w*|--v.*", args):
+        return True
+    lists = _NAMES_ONLY.fullmatch(name) or (name == "diff" and first("--(stat|shortstat|name-only|name-status)", args))
+    return not lists or not all(re.fullmatch(_NO_CONTENT, arg, re.DOTALL) for arg in args)
+
+
+def _staged(name: str, args: Sequence[str], base: str) -> list[str]:
+    """The paths from which untracked files get into the repository."""
+    if name == "stash" and first(r"-\w*[au]\w*|--(all|include-untracked)", args):
+        return ["/"]
+    if name not in ("add", "stage", "update-index") or first("-u|--update", args):
+        return []
+    pathspecs = operands(args)
+    if not pathspecs or first(r":.*|.*[*?\[$].*", pathspecs):
+        return ["/"]
+    return [os.path.join(base, path) for path in pathspecs]

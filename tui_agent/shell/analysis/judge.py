@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.core.action import Permission, Risk
@@ -26,6 +27,14 @@ _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
 _NOTHING = Word("true", "true")
 
 
+class Search(Struct, frozen=True):
+    """A place from which the part with the need at `index` may print any file."""
+
+    index: int
+    top: str
+    with_ignored: bool = True
+
+
 class LineAnalysis:
     """The needs of one command line. `losses` and `git_reads` point at those that further facts may raise."""
 
@@ -36,8 +45,10 @@ class LineAnalysis:
         """The index of a need, and an existing path whose content that part destroys."""
         self.git_reads: list[tuple[int, bool]] = []
         """The index of a need, and whether that part may print the content of files."""
-        self.searches: list[tuple[int, str]] = []
-        """The index of a need, and a folder from which that part may print any file."""
+        self.searches: list[Search] = []
+        self._staged: dict[tuple[str, bool], None] = {}
+        """The places that the line has put into git so far, and whether with their ignored files."""
+        self._root = str(workspace.root)
         self._places = Places(workspace, granted)
         self.tracker = Tracker(self._places)
         self._starts_with_cd = bool(re.match(r"cd [^;&|\n]+(&&|;|\n)", line)) and not re.search(
@@ -45,9 +56,8 @@ class LineAnalysis:
         )
         for part in parse(line):
             self._part(part, 0)
-        if all(
-            permission.risk is Risk.NONE for permission in self.permissions
-        ):  # even a comment is not run unconfined for free
+        # Even a comment is not run unconfined for free.
+        if all(permission.risk is Risk.NONE for permission in self.permissions):
             self.permissions.append(
                 Permission(Risk.READING_COMMAND, line, "runs a command", opaque=True, span=(0, len(line)))
             )
@@ -87,7 +97,7 @@ class LineAnalysis:
             self._add(replace(permission, reason="writes a file through a redirect"), effect)
         else:
             risk = Risk.COMMAND if word.dynamic else Risk.NONE
-            effect = Effect(reads=paths)
+            effect = Effect(reads=paths, prints=True)
             self._add(replace(permission, risk=risk, reason="reads through a redirect"), effect)
         self.tracker.add_redirect(effect)
 
@@ -114,8 +124,8 @@ class LineAnalysis:
             aliases=aliases([word.value for word in part.words], wrapping.start),
             span=part.span,
         )
-        if name == "git" and effect.risk is not Risk.OUTSIDE:
-            self.git_reads.append((len(self.permissions), effect.prints_history))
+        if name == "git":
+            self._git(effect)
         pattern = narrowest_pattern(permission, part.words, wrapping.start, effect, self._places.folders[0])
         self._add(replace(permission, pattern=pattern), effect)
         for nested in inner:
@@ -124,6 +134,15 @@ class LineAnalysis:
         if name in ("cd", "pushd") and not self._places.enter(effect.reads[0], surely):
             self._unparsed(part)
 
+    def _git(self, effect: Effect) -> None:
+        index = len(self.permissions)
+        if effect.prints or effect.risk is not Risk.OUTSIDE:
+            self.git_reads.append((index, effect.prints))
+        if effect.prints:
+            self.searches += [Search(index, top, with_ignored) for top, with_ignored in self._staged]
+        for path in self._places.existing(effect.stages):
+            self._staged[self._root if path == "/" else os.path.realpath(path), effect.stages_ignored] = None
+
     def _effect(self, argv: Sequence[Word], wrapping: wrappers.Wrapping, part: LinePart) -> Effect:
         """What a program does, allowing for what wraps it and for words that cannot be seen."""
         program, *args = (word.value for word in argv)
@@ -131,12 +150,15 @@ class LineAnalysis:
         effect = git_effect(args) if name == "git" else programs.effect(name, args, self._places.folders[0])
         if folder not in _SYSTEM_FOLDERS:
             effect = replace(effect, names=[*effect.names, program]).at_least(Effect())
+        unknown = {word.value for word in argv if word.dynamic}
+        if unknown and name == "git" and effect.risk is not Risk.OUTSIDE:
+            effect = replace(effect, prints=True)
         if any(word.dynamic for word in part.words):
             effect = effect.at_least(Effect(reason="has words that are only known when it runs"))
-        if unknown := {word.value for word in argv if word.dynamic}:
-            effect = replace(effect, prints_history=True).at_least(Effect(Risk.READING_COMMAND, "reads files"))
-        if unknown.intersection(effect.reads):
-            effect = replace(effect, searches=["/"])
+        if unknown:
+            effect = effect.at_least(Effect(Risk.READING_COMMAND, "reads files"))
+        if effect.prints and unknown.intersection([*effect.reads, *effect.names]):
+            effect = replace(effect, searches=["/"], follows_links=False)
         if unknown.intersection(effect.destroys) and (effect.warning or effect.flag):
             effect = effect.at_least(Effect(Risk.OUTSIDE, "destroys files that cannot be listed first"))
         return effect.at_least(wrapping.effect)
@@ -145,9 +167,7 @@ class LineAnalysis:
         self.losses += [
             (len(self.permissions), Path(os.path.realpath(path))) for path in self._places.existing(effect.destroys)
         ]
-        self.searches += [
-            (len(self.permissions), os.path.realpath(path)) for path in self._places.existing(effect.searches)
-        ]
+        self.searches += [Search(len(self.permissions), top) for top in self._places.searched(effect)]
         self.warnings += filter(None, [effect.warning])
         self.permissions += [permission, *self._places.permissions(permission, effect)]
 

@@ -14,6 +14,7 @@ from tui_agent.core.policy.rules import literal
 from tui_agent.shell.analysis.parse import Word
 from tui_agent.shell.analysis.programs import Effect
 from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.walk import list_folder
 
 Granted = Mapping[Access, Sequence[Path]]
 """The places outside the workspace that the user's settings open to the sandbox."""
@@ -25,6 +26,7 @@ DEVICES = re.compile(r"/dev/(null|zero|u?random|stdin|stdout|stderr|fd/[012])")
 
 _TEMP = Path("/tmp")
 _MATCHES = 1_000
+_ENTRIES = 20_000  # looked at for links
 _FOLDERS = 8
 _LONGEST = 8_192  # a folder and a path from it, each as long as the system allows
 
@@ -48,16 +50,37 @@ class Places:
         """The words that bash will make of a glob."""
         found = (path for cwd in self.folders if word.pattern for path in glob.iglob(word.pattern, root_dir=cwd))
         matches = [Word(path, path) for path in sorted(islice(found, _MATCHES))]
-        return (matches or [word]) + [UNKNOWN] * (len(matches) == _MATCHES)
+        if len(matches) == _MATCHES:
+            matches.append(UNKNOWN)
+        return matches or [word]
 
     def permissions(self, part: Permission, effect: Effect) -> Iterator[Permission]:
         """A need for each of the part's paths that asks, or that a deny rule forbids."""
         for place in self.spread(effect.reads) + self.existing(effect.may_read):
-            yield from self._need(part, place, "read")
+            yield from self._need(part, place, "read", effect.prints)
         for place in self.existing(effect.names):
-            yield from self._need(part, place, "read", merely_named=True)
+            yield from self._need(part, place, "read", effect.prints, merely_named=True)
         for place in self.spread([*effect.writes, *effect.destroys]):
             yield from self._need(part, place, "write")
+
+    def searched(self, effect: Effect) -> list[str]:
+        """The real places from which a part may print any file. It is "/" if they cannot be listed."""
+        tops = [os.path.realpath(path) for path in self.existing(effect.searches)]
+        pending, seen = tops.copy() if effect.follows_links else [], 0
+        while pending:
+            entries = list_folder(pending.pop())
+            seen += len(entries)
+            for entry in entries:
+                if entry.is_symlink() and (target := os.path.realpath(entry)) not in tops:
+                    tops.append(target)
+                    pending.append(target)
+                    if not self._workspace.contains(Path(target)):
+                        return ["/"]
+                elif entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+            if seen > _ENTRIES:
+                return ["/"]
+        return tops
 
     def existing(self, paths: Sequence[str]) -> list[str]:
         """The absolute places that `paths` may mean, and where something is."""
@@ -68,19 +91,29 @@ class Places:
         places = dict.fromkeys(os.path.join(cwd, path) for path in paths for cwd in self.folders)
         return [place for place in places if len(place) < _LONGEST and not DEVICES.fullmatch(place)]
 
-    def _need(self, part: Permission, place: str, access: Access, merely_named: bool = False) -> Iterator[Permission]:
+    def _need(
+        self, part: Permission, place: str, access: Access, prints: bool = False, merely_named: bool = False
+    ) -> Iterator[Permission]:
         workspace = self._workspace
         permission = workspace.permission(place, access)
         real = permission.paths[0]
-        only_outside = not workspace.contains(real) and not any(map(workspace.is_secret, permission.paths))
+        is_secret = any(map(workspace.is_secret, permission.paths))
+        only_outside = not workspace.contains(real) and not is_secret
         excused = only_outside and (merely_named or any(map(real.is_relative_to, self._granted[access])))
         if permission.risk in (Risk.PRIVATE_READ, Risk.GUARDED_EDIT) and not excused:
-            risk, exact = Risk.OUTSIDE if access == "write" else Risk.PRIVATE_READ, literal(part.subject)
+            risk = Risk.OUTSIDE if access == "write" else Risk.PRIVATE_READ
             if only_outside and real.parent == _TEMP and not os.path.lexists(real):
                 risk = Risk.COMMAND  # a scratch file, which the sandbox's own /tmp can hold
-            reason, pattern = f"{permission.reason} ({permission.subject})", None if part.opaque else exact
+            spelling = literal(part.subject)
             yield replace(
-                part, risk=risk, reason=reason, pattern=pattern, named=exact, access=access, paths=permission.paths
+                part,
+                risk=risk,
+                reason=f"{permission.reason} ({permission.subject})",
+                pattern=None if part.opaque else spelling,
+                named=spelling,
+                exact=prints and is_secret,
+                access=access,
+                paths=permission.paths,
             )
         elif any(workspace.rules.denying_path(path, access) for path in permission.paths):
             yield Permission(Risk.NONE, part.subject, access=access, paths=permission.paths, span=part.span)

@@ -26,9 +26,14 @@ class Effect(Struct, frozen=True):
     warning: str = ""
     flag: str = ""
     """The argument that makes this run worse than the program's usual ones. An allow rule has to name it."""
-    prints_history: bool = False
+    prints: bool = False
+    """It may print the content of what it reads."""
     searches: Sequence[str] = ()
     """Folders from which it may print any file, named or not."""
+    follows_links: bool = False
+    stages: Sequence[str] = ()
+    """Paths from which it puts untracked files into git, which can then print them."""
+    stages_ignored: bool = False
 
     def at_least(self, other: "Effect") -> "Effect":
         """This effect with the risk of `other`, where that is greater."""
@@ -53,11 +58,15 @@ class _ReadingProgram(Struct, frozen=True):
 
 
 _ANY = ".*"
-_GREP = r"-[ABCme]|--(include|exclude|exclude-dir|regexp)"
+_GREP = r"-[FHPRSchilnoqsvwx]*[ABCme]|--(include|exclude|exclude-dir|regexp)"
+_GREPS = ("grep", "egrep", "fgrep")
+_GREP_READER = _ReadingProgram(
+    filters=r"-[ABCEFGHPabcehilmnoqsvwx\d]+", valued=_GREP + "|-[EFHIilnorvw]+[ABCme]", script=True
+)
 _READERS = {
     **dict.fromkeys(("cat", "tac", "nl", "rev", "paste", "comm", "fold", "column"), _ReadingProgram(filters=_ANY)),
     **dict.fromkeys(("head", "tail"), _ReadingProgram(filters=_ANY, valued="-[nc]")),
-    **dict.fromkeys(("grep", "egrep", "fgrep"), _ReadingProgram("(?!)", r"-[ABCEFGHPabcehilmnoqsvwx\d]+", _GREP, True)),
+    **dict.fromkeys(_GREPS, _GREP_READER),
     **dict.fromkeys(
         ("du", "stat", "diff", "cmp", "od", "hexdump", "strings", "realpath", "readlink"), _ReadingProgram()
     ),
@@ -78,12 +87,15 @@ _READERS = {
     ),
     "find": _ReadingProgram(r"-(delete|exec|execdir|ok|okdir|fprint0?|fprintf|fls)"),
 }
-_FOLLOWS_LINKS = {
-    **dict.fromkeys(("grep", "egrep", "fgrep"), r"-\w*[RS].*|--der.*"),
-    "rg": r"-\w*L.*|--follow",
-    "diff": r"-\w*r.*|--rec.*",
+_PRINTS_NO_CONTENT = re.compile(r"ls|du|wc|stat|test|file|tree|find|realpath|readlink|\w+sum")
+_OTHER_PRINTERS = re.compile(r"base(32|64)|xxd|less|more|bat|[bx]?zcat|yq|iconv|fmt|pr|shuf|(un)?expand|[gmn]awk")
+_OTHER_SEARCHERS = re.compile(r"ag|ack|ug|[gruz]grep")
+_FOLLOWS_LINKS = {**dict.fromkeys(_GREPS, r"-\w*[RS].*|--der.*"), "rg": r"-\w*L.*|--follow", "diff": _ANY}
+_LONG_OPTION = r"--(?!(recursive|hidden|line-number|ignore-case|fixed-strings|word-regexp|count)$)[^=]+"
+_MAY_TAKE_VALUE = {
+    **dict.fromkeys(_GREPS, r"-\w*[ABCDdm]|-\w*[ef].*|" + _LONG_OPTION),
+    "rg": r"-\w*[ABCEMTdgjmrt]|-\w*[ef].*|" + _LONG_OPTION,
 }
-_MAY_TAKE_VALUE = r"-\w*[DMdefj].*|--(?!recursive$|hidden$)[^=]+"
 _PATHLESS = {
     **dict.fromkeys(("echo", "true", "false", ":", "pwd", "tr", "seq", "sleep"), Risk.HARMLESS_COMMAND),
     **dict.fromkeys(("basename", "dirname", "uname", "whoami", "nproc", "printf", "date"), Risk.HARMLESS_COMMAND),
@@ -132,12 +144,19 @@ def effect(name: str, args: Sequence[str], cwd: str) -> Effect:
         source, target = (
             [os.path.expanduser(arg[3:]) for arg in args if arg.startswith(key)] for key in ("if=", "of=")
         )
-        return Effect(reads=source, destroys=target, warning="overwrites raw data" * bool(target))
+        if target:
+            return Effect(reads=source, destroys=target, warning="overwrites raw data")
+        return Effect(reads=source, prints=True)
     if _MACHINE.fullmatch(name):
         return Effect(Risk.OUTSIDE, "acts on the whole machine", warning="can change the whole machine")
     if name == "perl" and (flag := first(r"-[0-9lnp]*i.*", args)):
         return Effect(destroys=operands(args, r"-\w*[eE]"), flag=flag)
-    return Effect(names=[*paths, *attached(args)])
+    names = [*paths, *attached(args)]
+    if _OTHER_SEARCHERS.fullmatch(name):
+        return Effect(names=names, prints=True, searches=paths[1:] or ["."])
+    if _archives_to_output(name, args):
+        return _archiving(name, args, names)
+    return Effect(names=names, prints=bool(_OTHER_PRINTERS.fullmatch(name)))
 
 
 def writes_only_operands(name: str, effect: Effect) -> bool:
@@ -191,23 +210,51 @@ def _reading(name: str, args: Sequence[str], cwd: str) -> Effect:
         return Effect(destroys=paths, warning="deletes files", flag=flag)
     if name == "sed" and first(r"-[a-zA-Z]*[iI].*|--i.*", args):
         return Effect(destroys=paths, flag=flag)
+    reading = Effect(
+        reads=paths,
+        prints=not _PRINTS_NO_CONTENT.fullmatch(name),
+        searches=_searched(name, args, paths, cwd),
+        follows_links=bool(first(_FOLLOWS_LINKS.get(name, "(?!)"), args)),
+    )
     if flag:
         output = [args[index + 1] for index, arg in enumerate(args[:-1]) if re.fullmatch(r"-o|-f(print.?|ls)", arg)]
-        return Effect(reads=paths, names=values, destroys=output if name != "find" or flag[1] == "f" else (), flag=flag)
+        return replace(reading, names=values, destroys=output if name != "find" or flag[1] == "f" else (), flag=flag)
     plain = reader.filters != "(?!)" and all(re.fullmatch(reader.filters, arg) for arg in args if re.match("-.", arg))
     risk = Risk.HARMLESS_COMMAND if plain else Risk.READING_COMMAND
-    return Effect(risk, "reads files", reads=paths, may_read=values, searches=_searched(name, args, paths, cwd))
+    return replace(reading, risk=risk, reason="reads files", may_read=values)
 
 
 def _searched(name: str, args: Sequence[str], paths: Sequence[str], cwd: str) -> Sequence[str]:
-    """The folders whose files a reading program may print. One that follows links may reach any."""
-    if first(_FOLLOWS_LINKS.get(name, "(?!)"), args):
-        return ["/"]
-    if name in ("rg", "diff") or (name.endswith("grep") and first(r"-\w*[rd].*|--(rec|dir).*", args)):
-        # An option's value may have been taken for a path, and with no real path it searches the present folder.
-        certain = paths and all(os.path.exists(os.path.join(cwd, path)) for path in paths)
-        return paths if certain and not first(_MAY_TAKE_VALUE, args) else [".", *paths]
-    return ()
+    """The folders whose files a reading program may print."""
+    if name == "diff":
+        return [*paths, *attached(args)]
+    if name != "rg" and not (name in _GREPS and first(r"-\w*[RSdr].*|--(rec|dir|der).*", args)):
+        return ()
+    # An option's value may have been taken for a path, and with no real path it searches the present folder.
+    doubtful = [
+        arg for arg in args if re.fullmatch(_MAY_TAKE_VALUE[name], arg) and not re.fullmatch(_READERS[name].valued, arg)
+    ]
+    existing = [path for path in paths if os.path.exists(os.path.join(cwd, path))]
+    return paths if len(existing) > len(doubtful) else [".", *paths]
+
+
+def _archives_to_output(name: str, args: Sequence[str]) -> bool:
+    """Whether the program packs files and writes the result to its standard output."""
+    line = " ".join(args)
+    if name in ("tar", "gtar", "bsdtar"):
+        creates = re.search(r"^\w*c|(^| )(-[a-zA-Z]*c|--create)", line)
+        names_a_file = re.search(r"^\w*f|(^| )(-[a-zA-Z]*f|--file\b(?!s))", line)
+        return bool(creates and (not names_a_file or first(r"(-\w*f|--file=)?(-|/dev/stdout|/dev/fd/1)", args)))
+    if name in ("gzip", "bzip2", "xz", "zstd"):
+        return bool(first(r"-\w*c\w*|--(to-)?stdout", args))
+    return (name == "zip" and "-" in args) or (name == "cpio" and bool(first(r"-\w*o\w*|--create", args)))
+
+
+def _archiving(name: str, args: Sequence[str], names: Sequence[str]) -> Effect:
+    if name == "cpio" or first(r"-[T@].*|--files-from.*", args):  # it is given a list of names
+        return Effect(names=names, prints=True, searches=["/"])
+    follows_links = name == "zip" or bool(first(r"-?[a-zA-Z]*[hL][a-zA-Z]*|--dereference", args))
+    return Effect(names=names, prints=True, searches=names, follows_links=follows_links)
 
 
 def _starting_points(args: Sequence[str]) -> list[str]:
