@@ -524,3 +524,12 @@ async def test_every_way_of_printing_a_private_history_asks(bench, root):
     asking = ["git archive HEAD", "git -c a.b=c show", "git format-patch --stdout -1", "git diff-index -p HEAD"]
     expected = dict.fromkeys(asking, "ask") | {'git commit -m "$(date)"': "none"}
     assert await wildcard_verdicts(bench, expected) == expected
+
+
+async def test_sed_has_a_known_footprint_only_if_its_script_just_edits(bench):
+    known = ["-i s/a/w/g", "-i '' s/a/b/", "-i.bak -e 1d -e 's|a|b|'", "-i '2a we; w x'", "-Ei '/a/,/b/{/c/d;s/a/b/}'"]
+    unknown = ["-i 's/a/b/w ../w'", "-i 's/a/b/e'", "-i '1e touch x'", "-i -e p -e 'W x'", "-i 'p;w x'", "-i -f p"]
+    unknown += ["-i '2a b\nw x'", "-i -e p --expression='w x'", "-i -e p -e'w x'", "-i'../*' p", "-i '/a/{w x\n}'"]
+    unknown += ["-i '" + "a\\\n" * 100 + "b\nw x'"]
+    found = {args: (await bench.prepare(f"sed {args} a.txt")).footprint.complete for args in known + unknown}
+    assert found == dict.fromkeys(known, True) | dict.fromkeys(unknown, False)

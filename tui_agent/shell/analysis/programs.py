@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,6 +35,8 @@ class Effect(Struct, frozen=True):
     stages: Sequence[str] = ()
     """Paths from which it puts untracked files into git, which can then print them."""
     stages_ignored: bool = False
+    runs_script: bool = False
+    """It follows a script that may touch more than these paths."""
 
     def at_least(self, other: "Effect") -> "Effect":
         """This effect with the risk of `other`, where that is greater."""
@@ -102,9 +105,11 @@ _PATHLESS = {
     **dict.fromkeys(("which", "type", "command"), Risk.READING_COMMAND),
 }
 _PATHLESS_UNLESS = {"command": "-[^v].*", "printf": r"-v.*|.*%[^a-zA-Z]*n.*", "date": r"(?!\+|-[uIR]$).*"}
-_ADDRESS = r"(?:\d+|\$|\+\d+|/(?:\\.|[^/\\])*/)"
-_SED_STEP = rf"\s*(?:{_ADDRESS}(?:,{_ADDRESS})?)?!?(?:[pdq=]|s([/|#,])(?:(?:\\.|(?!\1)[^\\])*\1){{2}}[gIp\d]*)\s*"
-_SED_PRINTS = re.compile(rf"(?:{_SED_STEP}(?:;|$))+")
+_ADDRESS = r"(?:\d+|\$|\+\d+|/(?:\\.|[^/\\\n])*/)"
+_SED_COMMAND = r"[pdq=]|[aic](?:\\\n)?+[^\n]*+|[sy]([/|#,:@])(?:(?:\\.|(?!\1)[^\\\n])*\1){2}[gIip\d]*"
+_SED_STEP = rf"(?:[\s{{]*+{_ADDRESS}(?:,{_ADDRESS})?!?)*+[\s{{]*+(?:{_SED_COMMAND}|(?=\}}))[ }}]*+"
+_SED_PRINTS = re.compile(rf"(?:{_SED_STEP}(?:[;\n]|$))+\s*")
+_SED_REACHES_FURTHER = r"-[a-zA-Z]*(f.*|e.+|[iI].*/.*)|--([ef].*|i.*/.*)"  # an unseen script, or backups elsewhere
 
 _WRITERS = ("touch", "mkdir", "rmdir", "chmod", "chown", "chgrp")
 _COPIERS = ("cp", "mv", "ln", "install", "rsync")
@@ -162,7 +167,7 @@ def effect(name: str, args: Sequence[str], cwd: str) -> Effect:
 def writes_only_operands(name: str, effect: Effect) -> bool:
     """Whether the paths in `effect` are all that the program changes."""
     if name == "sed":
-        return bool(effect.destroys)
+        return bool(effect.destroys) and not effect.runs_script
     return name in (*_WRITERS, *_DESTROYERS, "tee", "cp", "mv", "ln", "dd")
 
 
@@ -198,7 +203,7 @@ def _reading(name: str, args: Sequence[str], cwd: str) -> Effect:
     if name == "find":
         paths = _starting_points(args)
     elif name == "sed":
-        scripts = [args[index + 1] for index, arg in enumerate(args[:-1]) if re.fullmatch(r"-\w*e", arg)] or paths[:1]
+        scripts = _values(r"-\w*e", args) or paths[:1]
         paths = [path for path in paths if path not in scripts]
         flag = flag or next((script for script in scripts if not _SED_PRINTS.fullmatch(script)), "")
     elif reader.script and not first(r"-\w*[ef].*|--(reg|file|from).*", args):
@@ -209,7 +214,7 @@ def _reading(name: str, args: Sequence[str], cwd: str) -> Effect:
     if name == "find" and "-delete" in args:
         return Effect(destroys=paths, warning="deletes files", flag=flag)
     if name == "sed" and first(r"-[a-zA-Z]*[iI].*|--i.*", args):
-        return Effect(destroys=paths, flag=flag)
+        return Effect(destroys=paths, flag=flag, runs_script=not _sed_only_edits(args))
     reading = Effect(
         reads=paths,
         prints=not _PRINTS_NO_CONTENT.fullmatch(name),
@@ -217,11 +222,22 @@ def _reading(name: str, args: Sequence[str], cwd: str) -> Effect:
         follows_links=bool(first(_FOLLOWS_LINKS.get(name, "(?!)"), args)),
     )
     if flag:
-        output = [args[index + 1] for index, arg in enumerate(args[:-1]) if re.fullmatch(r"-o|-f(print.?|ls)", arg)]
+        output = _values(r"-o|-f(print.?|ls)", args)
         return replace(reading, names=values, destroys=output if name != "find" or flag[1] == "f" else (), flag=flag)
     plain = reader.filters != "(?!)" and all(re.fullmatch(reader.filters, arg) for arg in args if re.match("-.", arg))
     risk = Risk.HARMLESS_COMMAND if plain else Risk.READING_COMMAND
     return replace(reading, risk=risk, reason="reads files", may_read=values)
+
+
+def _values(option: str, args: Sequence[str]) -> list[str]:
+    return [value for arg, value in pairwise(args) if re.fullmatch(option, arg)]
+
+
+def _sed_only_edits(args: Sequence[str]) -> bool:
+    """Whether every script is in sight, and has no command such as `w` or `e`."""
+    words = [word for word in operands(args) if word]  # macOS has `-i ''`
+    scripts = _values(r"-[Enrsuz]*e", args) or words[:1]
+    return not first(_SED_REACHES_FURTHER, args) and all(map(_SED_PRINTS.fullmatch, scripts))
 
 
 def _searched(name: str, args: Sequence[str], paths: Sequence[str], cwd: str) -> Sequence[str]:
