@@ -83,6 +83,15 @@ class Check(Struct, frozen=True):
 
     name: str
     outdated: bool = False
+    hidden: bool = False
+    """An inner shell keeps its exit code to itself, as in `bash -c "pytest | tail"`."""
+    folder: str = "."
+    paths: tuple[str, ...] = ()
+    """What it checks, from `folder`. A test within a file is one more name on the file's path."""
+    filters: tuple[str, ...] = ()
+    """Options that leave some tests out: `-k slow`."""
+    options: tuple[str, ...] = ()
+    """Other options that may change its result."""
 
 
 class Output(Struct, frozen=True):

@@ -265,10 +265,12 @@ class CommandRun(Struct, frozen=True):
     exit_code: int | None
     stale: bool
     failed_stages: tuple[FailedStage, ...] = ()
+    hidden: bool = False
+    """An inner shell hid the exit code of a check in it."""
 
     @property
     def passed(self) -> bool:
-        return self.exit_code == 0 and not self.failed_stages
+        return self.exit_code == 0 and not self.failed_stages and not self.hidden
 
 
 class Receipt(Struct, frozen=True):

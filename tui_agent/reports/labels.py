@@ -89,7 +89,8 @@ def receipt_lines(result: Result) -> list[tuple[str, str, Level]]:
     rows += [("no undo", one_line(gap), "warning") for gap in receipt.gaps]
     if not rows:
         return []
-    rows += [_command_row("check", check) for check in receipt.checks[-_MOST_CHECKS:]]
+    latest = receipt.checks[-_MOST_CHECKS:]
+    rows += [_command_row("check", check) for check in receipt.checks if check in latest or not check.passed]
     last = receipt.last_command
     if last and last not in receipt.checks and not (last.passed and receipt.checks):
         rows.append(_command_row("last run", last))
@@ -102,6 +103,8 @@ def _command_row(label: str, run: CommandRun) -> tuple[str, str, Level]:
     for stage in run.failed_stages:
         name = "its first part" if run.command.startswith(stage.command) else one_line(stage.command, 30)
         endings.append(f"{name} failed with exit {stage.exit_code}")
+    if run.hidden:
+        endings.append("result unknown, as an inner shell hid it")
     if run.exit_code is None:
         endings.append("did not finish")
     elif run.exit_code or not endings:

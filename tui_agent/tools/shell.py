@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.core.action import Action, Confinement, FailedStage, Output, Rehearsal, Revision, RunContext
+from tui_agent.core.action import Action, Check, Confinement, FailedStage, Output, Rehearsal, Revision, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT, count, one_line, some
 from tui_agent.core.tool import tool
@@ -62,7 +62,7 @@ async def shell(context: Shell, command: str, timeout: float = 120, outside_sand
         unexplained: list[Path] = []
         try:
             output = (await _execute(context, command, timeout, job, job.confinement, unexplained.extend)).output
-            output = replace(output, checks=assessment.checks)
+            output = _with_checks(output, assessment.checks)
             return await _review(context.sandbox, unexplained, output, job) if unexplained else output
         except BaseException:
             if unexplained:
@@ -96,6 +96,15 @@ def _check(command: str, timeout: float) -> None:
         raise ToolError(f"The command is over {MAX_COMMAND:,} bytes. Put it in a file with write_file and run that.")
     if not 0 < timeout <= MAX_TIMEOUT:
         raise ToolError(f"timeout is in seconds: more than 0 and at most {MAX_TIMEOUT}.")
+
+
+def _with_checks(output: Output, checks: tuple[Check, ...]) -> Output:
+    output = replace(output, checks=checks)
+    if hidden := [check.name for check in checks if check.hidden]:
+        hint = f"[The inner shell hides the exit code of `{hidden[0]}`, so its result is unknown. Run it directly.]"
+        summary = output.summary if output.failed else "result unknown"
+        return replace(output, text=f"{output.text}\n{hint}", failed=True, summary=summary)
+    return output
 
 
 async def _execute(

@@ -1,7 +1,9 @@
 """The receipt: what a turn really did, folded from its steps."""
 
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
+from tui_agent.core.action import Check
 from tui_agent.core.changes import FileChange
 from tui_agent.core.events import ApprovalResult, CommandRun, FileTotal, Receipt, StepApproval, ToolResult
 from tui_agent.core.log.transcript import ToolStep
@@ -21,14 +23,37 @@ def receipt(steps: Sequence[ToolStep], files: Sequence[FileChange]) -> Receipt:
         for step in steps
         if step.kind == "execute" and step.result and step.approval and step.approval.allowed
     ]
-    latest = {check.name: result.step for _, result in commands for check in result.checks}
     return Receipt(
         files=tuple(_total(file) for file in sorted(files, key=lambda file: file.ignored) if _differs(file)),
         allowed=tuple(approval for allowed, approval in approvals if allowed),
         denied=tuple(approval for allowed, approval in approvals if not allowed),
         last_command=_run(*commands[-1], edits) if commands else None,
         gaps=tuple(dict.fromkeys(gap for _, changes in changed for gap in changes.gaps)),
-        checks=tuple(_run(command, result, edits) for command, result in commands if result.step in latest.values()),
+        checks=_checks(commands, edits),
+    )
+
+
+def _checks(commands: Sequence[tuple[str, ToolResult]], edits: list[int]) -> tuple[CommandRun, ...]:
+    """The latest run of each check, and each failed one that no later run covers."""
+    runs = []
+    later: list[Check] = []
+    for command, result in reversed(commands):
+        run = _run(command, result, edits)
+        for check in result.checks:
+            reruns = [other for other in later if other.name == check.name]
+            if not any(run.passed or _covers(rerun, check) for rerun in reruns):
+                runs.append(run)
+                break
+        later += result.checks
+    return tuple(reversed(runs))
+
+
+def _covers(rerun: Check, check: Check) -> bool:
+    """Whether `rerun` checks at least what `check` did."""
+    return (
+        (rerun.folder, rerun.options) == (check.folder, check.options)
+        and set(rerun.filters) <= set(check.filters)
+        and all(any(map(PurePosixPath(path).is_relative_to, rerun.paths)) for path in check.paths)
     )
 
 
@@ -42,7 +67,11 @@ def _run(command: str, result: ToolResult, edits: list[int]) -> CommandRun:
     edited_later = any(step > result.step for step in edits)
     edited_itself = result.step in edits and any(check.outdated for check in result.checks)
     return CommandRun(
-        command, result.exit_code, stale=edited_later or edited_itself, failed_stages=result.failed_stages
+        command,
+        result.exit_code,
+        stale=edited_later or edited_itself,
+        failed_stages=result.failed_stages,
+        hidden=any(check.hidden for check in result.checks),
     )
 
 

@@ -63,7 +63,7 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
         permissions=tuple(permissions),
         warning="; ".join(dict.fromkeys(warnings)),
         footprint=analysis.tracker.footprint,
-        checks=tuple(analysis.tracker.checks),
+        checks=tuple(analysis.checks.found),
     )
 
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from tui_agent.core.action import Permission, Risk
 from tui_agent.core.policy.rules import literal
 from tui_agent.shell.analysis import programs, wrappers
+from tui_agent.shell.analysis.checks import Checks, hides_status
 from tui_agent.shell.analysis.footprint import Tracker
 from tui_agent.shell.analysis.git_commands import git_effect
 from tui_agent.shell.analysis.parse import LinePart, Word, parse
@@ -24,6 +25,7 @@ from tui_agent.workspace.paths import Workspace
 
 _DEPTH = 4  # scripts within scripts
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
+_WRITING = (Risk.COMMAND, Risk.OUTSIDE)
 _NOTHING = Word("true", "true")
 
 
@@ -51,6 +53,7 @@ class LineAnalysis:
         self._root = str(workspace.root)
         self._places = Places(workspace, granted)
         self.tracker = Tracker(self._places)
+        self.checks = Checks(workspace.root)
         self._starts_with_cd = bool(re.match(r"cd [^;&|\n]+(&&|;|\n)", line)) and not re.search(
             r"[^&>|]&(?![&>])", line
         )
@@ -62,11 +65,13 @@ class LineAnalysis:
                 Permission(Risk.READING_COMMAND, line, "runs a command", opaque=True, span=(0, len(line)))
             )
 
-    def _part(self, part: LinePart, depth: int) -> None:
+    def _part(self, part: LinePart, depth: int, hidden: bool = False) -> None:
+        """`hidden` says that an inner shell keeps this part's exit code to itself."""
+        self.checks.start(part)
         permission = Permission(Risk.COMMAND, part.text, opaque=True, span=part.span)
         match part.kind:
             case "command":
-                self._command(part, depth)
+                self._command(part, depth, hidden)
             case "substitution":
                 self.permissions.append(replace(permission, reason="runs a substitution"))
             case "script":
@@ -84,6 +89,7 @@ class LineAnalysis:
         )
         self.permissions.append(permission)
         self.tracker.add_unknown()
+        self.checks.add_write()
 
     def _redirect(self, part: LinePart, permission: Permission) -> None:
         (word,) = part.words
@@ -93,6 +99,7 @@ class LineAnalysis:
         if word.dynamic:
             self.tracker.add_unknown()
         if part.kind != "read":
+            self.checks.add_write(keeps_output=True)
             effect = Effect(writes=paths) if part.kind == "append" else Effect(destroys=paths)
             self._add(replace(permission, reason="writes a file through a redirect"), effect)
         else:
@@ -101,7 +108,7 @@ class LineAnalysis:
             self._add(replace(permission, risk=risk, reason="reads through a redirect"), effect)
         self.tracker.add_redirect(effect)
 
-    def _command(self, part: LinePart, depth: int) -> None:
+    def _command(self, part: LinePart, depth: int, hidden: bool) -> None:
         wrapping = wrappers.unwrap([word.value for word in part.words])
         program, *args = part.words[wrapping.start :] or [_NOTHING]
         if program.dynamic or program.pattern or wrapping.obscure or depth > _DEPTH:
@@ -114,6 +121,8 @@ class LineAnalysis:
         effect = self._effect(argv, wrapping, part)
         fixed = not any(word.dynamic for word in argv) and os.path.dirname(program.value) in _SYSTEM_FOLDERS
         self.tracker.add_program([word.value for word in argv], effect, fixed)
+        if effect.risk in _WRITING:
+            self.checks.add_program([word.value for word in argv], self._places.folders[0], hidden)
         inner = wrappers.inner_parts(name, args, part)
         permission = Permission(
             effect.risk,
@@ -128,8 +137,9 @@ class LineAnalysis:
             self._git(effect)
         pattern = narrowest_pattern(permission, part.words, wrapping.start, effect, self._places.folders[0])
         self._add(replace(permission, pattern=pattern), effect)
-        for nested in inner:
-            self._part(replace(nested, span=part.span), depth + 1)
+        for index, nested in enumerate(inner):
+            is_lost = hidden or hides_status([word.value for word in args], inner[index + 1 :])
+            self._part(replace(nested, span=part.span), depth + 1, is_lost)
         surely = self._starts_with_cd and part.span[0] == 0
         if name in ("cd", "pushd") and not self._places.enter(effect.reads[0], surely):
             self._unparsed(part)

@@ -14,6 +14,7 @@ from typing import Literal
 
 import tree_sitter_bash
 from msgspec import Struct
+from msgspec.structs import replace
 from tree_sitter import Language, Node, Parser
 
 TextRange = tuple[int, int]
@@ -62,6 +63,8 @@ class LinePart(Struct, frozen=True):
     span: TextRange
     text: str
     words: tuple[Word, ...] = ()
+    joint: str = ""
+    """The operator between it and the part before, if any: `|`, `&&`, `||` or `;`, which stands for a new line too."""
 
 
 class _Unparsed(Exception):
@@ -86,7 +89,13 @@ def parse(line: str) -> list[LinePart]:
             return [LinePart("unparsed", (0, len(line)), line)]
         holds_statements = node.type in (*_GLUE, *_SUBSTITUTIONS)
         stack += [(child, holds_statements) for child in reversed(node.named_children)]
-    return parts
+    return parts[:1] + [replace(part, joint=_joint(line, before, part)) for before, part in pairwise(parts)]
+
+
+def _joint(line: str, before: LinePart, part: LinePart) -> str:
+    gap = line[before.span[1] : part.span[0]].replace("\\\n", "").replace("\n", ";")
+    operator = re.search(r"&&|\|\||[|;]", gap)
+    return operator[0] if operator else ""
 
 
 def _parts(node: Node, source: bytes) -> Iterator[LinePart]:
