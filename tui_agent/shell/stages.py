@@ -14,28 +14,16 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-import tree_sitter_bash
 from msgspec import Struct
-from tree_sitter import Language, Node, Parser
 
 from tui_agent.core.action import FailedStage
-from tui_agent.shell.analysis.wrappers import unwrap
+from tui_agent.shell.pipelines import Pipeline, Stage, log_key, parse_pipelines
 
 _MAX_FAILURES = 5
 _MAX_COMMANDS = 10_000  # then the trap removes itself. One byte each must fit in a pipe, 16 KB on macOS
 _MAX_LOG_BYTES = 5_000_000
-_MAX_NAME = 120
 _FIRST_DESCRIPTOR = 210  # above those that scripts choose, and below macOS's limit of 256
 _SIGPIPE = 141
-
-_BASH = Language(tree_sitter_bash.language())
-_SIMPLE = ("command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments")
-_COMPOUND = ("subshell", "compound_statement", "function_definition", "if_statement", "case_statement")
-_LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
-_STATEMENTS = (*_SIMPLE, *_COMPOUND, *_LOOPS, "test_command")
-_GLUE = ("list", "pipeline", "redirected_statement", "negated_command", "heredoc_redirect")
-_SUBSTITUTIONS = ("command_substitution", "process_substitution")
-_MISREAD = re.compile(rb"(?m)(?:^|(?<=[;&({]))[ \t]*time(?: -p)?(?= )| 2>&1(?= *\|)")  # blanked for the grammar
 
 _INTROSPECTS = re.compile(r"BASH_COMMAND|SHELLOPTS|\$\{?-")  # the prelude would show in these
 _RECORD = re.compile(r"^(\d+)\t(\d+)\t(\d{1,9})\t([01])\t(\d{1,3}(?: \d{1,3})+)\t(.*)$", re.MULTILINE)
@@ -46,31 +34,6 @@ _EARLY_READER = re.compile(r"(head|read)( |$)|([ef]?grep|rg) (.* )?-(\w*[qml]|-q
 _HEAD = re.compile(r"head(?: -(?:n ?|-lines[= ])?(\d{1,9}))?")
 _BROKEN_PIPE = re.compile(r"(?i)broken ?pipe|EPIPE|SIGPIPE|signal 13")
 _FAILED_TEST = re.compile(r"\bFAIL(ED|URES)?\b|\b[1-9]\d* failed\b")
-
-
-class _Stage(Struct, frozen=True):
-    text: str
-    key: str | None
-    """How to know it in the log. Bash logs nothing for a compound command."""
-    programs: tuple[str, ...]
-    """The commands in it, without wrappers such as `timeout`."""
-
-
-class _Position(Struct, frozen=True):
-    tested: bool = False
-    """The line acts on its status."""
-    last: bool = True
-    """Its shell may run nothing after it."""
-    in_subshell: bool = False
-    """It is in a `( )` that runs alone, and so passes its status on."""
-    captured: bool = False
-    """Its output may not be the line's."""
-
-
-class _Pipeline(Struct, frozen=True):
-    stages: list[_Stage]
-    keys: list[str]
-    context: _Position
 
 
 class _LogLine(Struct, frozen=True):
@@ -98,7 +61,7 @@ class StageWatcher:
 
     def __init__(self, command: str) -> None:
         self._command = command
-        self._pipelines = _parse(command)
+        self._pipelines = parse_pipelines(command)
         self._files = ExitStack()
         self.descriptors: tuple[int, ...] = ()
 
@@ -166,119 +129,11 @@ class StageWatcher:
         return "\n".join(lines)
 
 
-def _parse(command: str) -> list[_Pipeline]:
-    source = _MISREAD.sub(lambda match: b" " * len(match[0]), command.encode(errors="replace"))
-    root = Parser(_BASH).parse(source).root_node
-    try:
-        pipelines = list(_pipelines(root, _Position(), set()))
-        tested = {pipeline.stages[-1].text.split()[0] for pipeline in pipelines if pipeline.context.tested}
-        return list(_pipelines(root, _Position(), tested))  # again, as `f || true` tests the body of `f`
-    except RecursionError:
-        return []
-
-
-def _pipelines(block: Node, outer: _Position, tested_names: set[str]) -> Iterator[_Pipeline]:
-    """Every pipeline within `block`. A command on its own is a pipeline of one stage."""
-    tokens = list(_tokens(block))
-    kinds = [token.type for token in tokens]
-    start = 0
-    for index, token in enumerate(tokens):
-        after = kinds[index + 1 :]
-        if token.type not in _STATEMENTS or block.type in _SIMPLE:
-            inner = _Position(tested=outer.tested, captured=True) if token.type in _SUBSTITUTIONS else outer
-            yield from _pipelines(token, inner, tested_names)
-            continue
-        if index == 0 or kinds[index - 1] not in ("|", "|&"):
-            start = index
-        if after[:1] in (["|"], ["|&"]):
-            continue
-        nodes = [node for node in tokens[start : index + 1] if node.type in _STATEMENTS]
-        operators = list(_operators(after))
-        is_condition = "then" in after or (block.type == "while_statement" and "do_group" in after)
-        tested = outer.tested or is_condition or "||" in operators or kinds[start - 1 : start] == ["!"]
-        is_followed = any(kind in _STATEMENTS for kind in after[2 * len(operators) :])
-        last = outer.last and not is_followed and operators[:1] != ["&&"]
-        in_background = after[:1] == ["&"]
-        captured = outer.captured or _is_redirected(token)
-        context = _Position(tested=tested, last=last, in_subshell=outer.in_subshell, captured=captured)
-        if not in_background:
-            stages = [_stage(node) for node in nodes]
-            yield _Pipeline(stages, [stage.key for stage in stages if stage.key is not None], context)
-        for node in nodes:
-            if len(nodes) > 1 or in_background:
-                inner = _Position(tested=tested, captured=True)
-            elif node.type == "subshell":
-                inner = _Position(tested=tested, in_subshell=True, captured=captured)
-            elif node.type == "function_definition":
-                inner = _Position(tested=_text(node.child_by_field_name("name")) in tested_names)
-            else:
-                inner = context
-            yield from _pipelines(node, inner, tested_names)
-
-
-def _tokens(block: Node) -> Iterator[Node]:
-    """The statements and operators in a row, because the grammar groups `a && b >c | d` unlike bash."""
-    for child in block.children:
-        if child.type in _GLUE:
-            yield from _tokens(child)
-        elif child.type not in ("file_redirect", "comment") and not child.type.startswith(("heredoc", "here", "<<")):
-            yield child
-
-
-def _operators(kinds: Sequence[str]) -> Iterator[str]:
-    """The operators in the rest of an and-or list."""
-    for kind in kinds[::2]:
-        if kind not in ("&&", "||", "|", "|&"):
-            return
-        yield kind
-
-
-def _is_redirected(node: Node) -> bool:
-    while node.parent and node.parent.type in _GLUE and not node.next_sibling:
-        node = node.parent
-    return node.next_sibling is not None and node.next_sibling.type == "file_redirect"
-
-
-def _stage(node: Node) -> _Stage:
-    text = " ".join(_words(node)) if node.type == "command" else _text(node)
-    is_logged = node.type in _SIMPLE or node.type == "test_command"
-    name = " ".join(text.split()) or ":"
-    if len(name) > _MAX_NAME:
-        name = f"{name[: _MAX_NAME - 1]}…"
-    return _Stage(name, _key(text) if is_logged else None, tuple(_programs(node)))
-
-
-def _programs(node: Node) -> Iterator[str]:
-    if node.type == "test_command":
-        yield "test"
-    elif node.type == "command":
-        words = _words(node)
-        if words := words[unwrap(words).start :]:
-            yield " ".join([os.path.basename(words[0]), *words[1:]])
-    else:
-        for child in node.named_children:
-            yield from _programs(child)
-
-
-def _words(command: Node) -> list[str]:
-    return [_text(child) for child in command.children if not child.type.endswith("_redirect")]
-
-
-def _text(node: Node | None) -> str:
-    return node.text.decode(errors="replace") if node and node.text else ""
-
-
-def _key(command: str) -> str:
-    """What stays the same when bash prints a command in its own way."""
-    words = re.split(r"\s\d+[<>]|&?[<>]", command, maxsplit=1)[0]
-    return re.sub(r"""(?s)\\.|[\s;$'"-]""", "", words)[:_MAX_NAME]
-
-
 def _records(log: str) -> list[_LogLine]:
     records = []
     for shell, parent, depth, pipefail, numbers, command in _RECORD.findall(log):
         status, *statuses = map(int, numbers.split())
-        records.append(_LogLine(shell, parent, int(depth), pipefail == "1", status, statuses, _key(command)))
+        records.append(_LogLine(shell, parent, int(depth), pipefail == "1", status, statuses, log_key(command)))
     return records
 
 
@@ -290,7 +145,7 @@ def _last_command(records: Sequence[_LogLine]) -> int:
     return index
 
 
-def _finished(records: Sequence[_LogLine], pipelines: Sequence[_Pipeline]) -> Iterator[tuple[int, _Pipeline]]:
+def _finished(records: Sequence[_LogLine], pipelines: Sequence[Pipeline]) -> Iterator[tuple[int, Pipeline]]:
     """Each record that holds a failure, with the pipeline that its statuses came from."""
     in_subshells = {key for pipeline in pipelines if pipeline.context.in_subshell for key in pipeline.keys}
     started: dict[str, list[str]] = {}
@@ -313,7 +168,7 @@ def _finished(records: Sequence[_LogLine], pipelines: Sequence[_Pipeline]) -> It
             del latest[record.shell]  # bash logs a call twice, and nothing has run yet
 
 
-def _match(pipelines: Sequence[_Pipeline], keys: list[str], record: _LogLine) -> _Pipeline | None:
+def _match(pipelines: Sequence[Pipeline], keys: list[str], record: _LogLine) -> Pipeline | None:
     """The pipeline whose stages are the last of `keys`."""
     if len(record.statuses) == 1 and (record.statuses != [record.status] or keys[-1].startswith("eval")):
         return None  # negated, or left from an earlier command
@@ -331,7 +186,7 @@ def _ends_with(keys: list[str], ending: list[str]) -> bool:
     return not ending or keys[-len(ending) :] == ending
 
 
-def _hidden(pipeline: _Pipeline, record: _LogLine, is_seen: bool, clues: _Clues) -> Iterator[FailedStage]:
+def _hidden(pipeline: Pipeline, record: _LogLine, is_seen: bool, clues: _Clues) -> Iterator[FailedStage]:
     """The stages that really failed, but for the one that gave the pipeline its status if that `is_seen`."""
     codes = record.statuses
     failed = [index for index, code in enumerate(codes) if code]
@@ -344,12 +199,12 @@ def _hidden(pipeline: _Pipeline, record: _LogLine, is_seen: bool, clues: _Clues)
             yield FailedStage(stage.text, codes[index])
 
 
-def _answered_no(stage: _Stage, code: int) -> bool:
+def _answered_no(stage: Stage, code: int) -> bool:
     is_no = code == 1 or (code == 123 and stage.text.startswith("xargs"))
     return is_no and any(_QUESTION.match(program) for program in stage.programs)
 
 
-def _cut_off(pipeline: _Pipeline, index: int, codes: Sequence[int], clues: _Clues) -> bool:
+def _cut_off(pipeline: Pipeline, index: int, codes: Sequence[int], clues: _Clues) -> bool:
     """Whether a stage seems to have failed only because a later one stopped reading."""
     if codes[index] == _SIGPIPE:
         return True
@@ -362,7 +217,7 @@ def _cut_off(pipeline: _Pipeline, index: int, codes: Sequence[int], clues: _Clue
     return codes[index] in (1, 120) and not clues.failed_test
 
 
-def _may_stop_early(pipeline: _Pipeline, index: int, clues: _Clues) -> bool:
+def _may_stop_early(pipeline: Pipeline, index: int, clues: _Clues) -> bool:
     stage = pipeline.stages[index]
     is_shown = index == len(pipeline.stages) - 1 and not pipeline.context.captured
     if is_shown and (head := _HEAD.fullmatch(stage.text)):
