@@ -9,9 +9,8 @@ import sys
 
 import pytest
 
-from tests.support.shell import write
+from tests.support.shell import Bench, write
 from tui_agent.core.action import FailedStage
-from tui_agent.shell.sandbox import bubblewrap
 from tui_agent.shell.stages import StageWatcher
 
 BASH = shutil.which("bash")
@@ -20,6 +19,8 @@ modern = pytest.mark.skipif(IS_OLD, reason="needs bash 4")
 PROGRAMS = {
     "bin/fail": '#!/bin/sh\necho "it broke"; exit "${1:-1}"',
     "bin/flood": f"#!{sys.executable} -S\nwhile True: print('y')",
+    "bin/pytest": "#!/bin/sh\nexec yes .",
+    "bin/lint": "#!/bin/sh\necho bad; exit 1",
     "bin/suite": "#!/bin/sh\necho FAILED test_a; seq 100; exit 1",
 }
 
@@ -41,7 +42,7 @@ def run(line, folder, env, descriptors=(), shell=(BASH,)):
 def watch(line, folder, env, shell=(BASH,)):
     with StageWatcher(line) as watcher:
         code, output = run(line, folder, watcher.environment(env), watcher.descriptors, shell)
-        return (code, output), watcher.failures(output)
+        return (code, output), watcher.failures(output, output.count("\n"))
 
 
 FAIL = [("fail", 1)]
@@ -93,6 +94,13 @@ HIDDEN = [
     ("fail 2>&1 | head -50", FAIL),
     ("fail 2 | head -1", [("fail 2", 2)]),
     ("suite 2>&1 | head -50", [("suite", 1)]),
+    ("lint | head -2", [("lint", 1)]),
+    ("lint || true", [("lint", 1)]),
+    ("if lint; then echo ok; fi", [("lint", 1)]),
+    ("if ! lint; then echo bad; fi; echo done", [("lint", 1)]),
+    ("lint | head -1", [("lint", 1, True)]),
+    ("pytest 2>&1 | head -5", [("pytest", 141, True)]),
+    ("timeout 9 pytest 2>/dev/null | grep -q .", [("timeout 9 pytest", 141, True)]),
     ("set -eux; fail | tail", FAIL),
     ("set -o pipefail; fail | tail; echo done", FAIL),
     ("trap 'echo bye' EXIT; fail | tail", FAIL),
@@ -128,6 +136,9 @@ NOT_HIDDEN = [
     "for i in a; do [ -f $i ] && echo $i; done | sort",
     "grep a /dev/null; cat <(echo a); echo done",
     "yes | head -1",
+    "pytest --help | head -1",
+    "true; lint",
+    "lint() { true; }; fail || if lint; then true; fi",
     "yes | cat | grep -q y",
     "flood | head -1",
     "flood 2>&1 | head",
@@ -155,7 +166,7 @@ def test_only_the_last_few_are_reported(root, env):
 
 def test_a_simple_command_is_not_watched(env):
     with StageWatcher("A=1 pytest -q >log 2>&1") as watcher:
-        assert (watcher.environment(env), watcher.descriptors, watcher.failures("")) == (env, (), ())
+        assert (watcher.environment(env), watcher.descriptors, watcher.failures("", 0)) == (env, (), ())
 
 
 def test_a_long_loop_is_watched_only_at_first(root, env):
@@ -163,7 +174,7 @@ def test_a_long_loop_is_watched_only_at_first(root, env):
     with StageWatcher(line) as watcher:
         assert run(line, root, watcher.environment(env), watcher.descriptors) == run(line, root, env)
         assert os.fstat(watcher.descriptors[0]).st_size < 500_000
-        assert watcher.failures("") == (FailedStage("fail", 1), FailedStage("false", 1))
+        assert watcher.failures("", 0) == (FailedStage("fail", 1), FailedStage("false", 1))
 
 
 def test_the_users_own_startup_file_still_runs(root, env):
@@ -178,11 +189,9 @@ def test_sh_runs_the_line_unwatched(root, env):
     assert watch(line, root, env, ["/bin/sh"]) == (run(line, root, env, shell=["/bin/sh"]), ())
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
-def test_it_works_in_the_sandbox(root):
-    mounts = dict.fromkeys(("/usr", "/bin", "/lib", "/lib64", str(root)), "read")
-    shell = [bubblewrap.PROGRAM, *bubblewrap.arguments(mounts, str(root), "", False, None), "bash"]
-    assert watch("false | tail", root, {"PATH": os.defpath}, shell) == ((0, ""), (FailedStage("false", 1),))
+async def test_it_works_in_the_sandbox(root):
+    output = await (await Bench(root).checked()).run("false | tail")
+    assert (output.exit_code, output.failed_stages) == (0, (FailedStage("false", 1),))
 
 
 COMMANDS = [

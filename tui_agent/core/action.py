@@ -76,6 +76,8 @@ class FailedStage(Struct, frozen=True):
 
     command: str
     exit_code: int
+    cut_off: bool = False
+    """It is a check whose reader stopped early, as `head` does, so its result is unknown."""
 
 
 class Check(Struct, frozen=True):

@@ -102,7 +102,8 @@ def _command_row(label: str, run: CommandRun) -> tuple[str, str, Level]:
     endings = []
     for stage in run.failed_stages:
         name = "its first part" if run.command.startswith(stage.command) else one_line(stage.command, 30)
-        endings.append(f"{name} failed with exit {stage.exit_code}")
+        ending = "was cut off, result unknown" if stage.cut_off else f"failed with exit {stage.exit_code}"
+        endings.append(f"{name} {ending}")
     if run.hidden:
         endings.append("result unknown, as an inner shell hid it")
     if run.exit_code is None:

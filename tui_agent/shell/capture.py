@@ -31,6 +31,7 @@ class Capture:
     """Keeps both ends of the output, and passes the latest of it to `stream` a few times a second."""
 
     def __init__(self, stream: Callable[[str], None]) -> None:
+        self.lines = 0
         self._stream = stream
         self._head = bytearray()
         self._tail: deque[bytearray] = deque([bytearray()], maxlen=17)
@@ -41,6 +42,7 @@ class Capture:
 
     def add(self, chunk: bytes) -> None:
         self._size += len(chunk)
+        self.lines += chunk.count(b"\n")
         if len(self._head) < _KEPT:
             self._head += chunk
         elif len(self._tail[-1]) < _KEPT // 16:

@@ -8,6 +8,7 @@ import tree_sitter_bash
 from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
+from tui_agent.shell.analysis.checks import identify
 from tui_agent.shell.analysis.wrappers import unwrap
 
 _MAX_NAME = 120
@@ -30,6 +31,8 @@ class Stage(Struct, frozen=True):
     """How to know it in the log. Bash logs nothing for a compound command."""
     programs: tuple[str, ...]
     """The commands in it, without wrappers such as `timeout`."""
+    is_check: bool
+    """It runs a test, lint or build."""
 
 
 class _Position(Struct, frozen=True):
@@ -49,6 +52,11 @@ class Pipeline(Struct, frozen=True):
     stages: list[Stage]
     keys: list[str]
     context: _Position
+
+    @property
+    def is_tested_check(self) -> bool:
+        """Whether the line acts on the status of a check, as in `if pytest`."""
+        return self.context.tested and self.stages[-1].is_check
 
 
 def parse_pipelines(command: str) -> list[Pipeline]:
@@ -131,16 +139,22 @@ def _stage(node: Node) -> Stage:
     name = " ".join(text.split()) or ":"
     if len(name) > _MAX_NAME:
         name = f"{name[: _MAX_NAME - 1]}…"
-    return Stage(name, log_key(text) if is_logged else None, tuple(_programs(node)))
+    programs = list(_programs(node))
+    return Stage(
+        text=name,
+        key=log_key(text) if is_logged else None,
+        programs=tuple(map(" ".join, programs)),
+        is_check=any(identify(argv)[0] for argv in programs),
+    )
 
 
-def _programs(node: Node) -> Iterator[str]:
+def _programs(node: Node) -> Iterator[list[str]]:
     if node.type == "test_command":
-        yield "test"
+        yield ["test"]
     elif node.type == "command":
         words = _words(node)
         if words := words[unwrap(words).start :]:
-            yield " ".join([os.path.basename(words[0]), *words[1:]])
+            yield [os.path.basename(words[0]), *words[1:]]
     else:
         for child in node.named_children:
             yield from _programs(child)

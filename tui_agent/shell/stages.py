@@ -86,17 +86,20 @@ class StageWatcher:
         os.pwrite(log, os.fsencode(self._prelude(env.get("BASH_ENV"))), 0)
         return {**env, "BASH_ENV": f"/dev/fd/{log}"}
 
-    def failures(self, output: str) -> tuple[FailedStage, ...]:
-        """The last few hidden failures. The line's `output` tells them from writers that `head` cut off."""
+    def failures(self, output: str, lines: int) -> tuple[FailedStage, ...]:
+        """The last few hidden failures.
+
+        The line's `output`, which had `lines` before it was shortened, tells them from writers that `head` cut off.
+        """
         if not self.descriptors:
             return ()
         records = _records(os.pread(self.descriptors[0], _MAX_LOG_BYTES, 0).decode(errors="replace"))
-        clues = _Clues(output.count("\n"), bool(_BROKEN_PIPE.search(output)), bool(_FAILED_TEST.search(output)))
+        clues = _Clues(lines, bool(_BROKEN_PIPE.search(output)), bool(_FAILED_TEST.search(output)))
         end = _last_command(records)
         failures: dict[FailedStage, None] = {}
         for index, pipeline in _finished(records, self._pipelines):
-            is_seen = pipeline.context.tested or index > end  # by the line, or as its exit code
-            failures |= dict.fromkeys(_hidden(pipeline, records[index], is_seen, clues))
+            is_last = index > end and records[index].status != 0
+            failures |= dict.fromkeys(_hidden(pipeline, records[index], is_last, clues))
         return tuple(failures)[-_MAX_FAILURES:]
 
     def _open(self) -> tuple[int, int]:
@@ -117,6 +120,7 @@ class StageWatcher:
 
     def _prelude(self, startup: str | None) -> str:
         last = [pipeline for pipeline in self._pipelines if pipeline.context.last and len(pipeline.stages) > 1]
+        last += [pipeline for pipeline in self._pipelines if pipeline.is_tested_check]
         names = [stage.text.split()[0] for pipeline in last for stage in pipeline.stages if stage.key is not None]
         lines = [
             "__stages_underscore=$_",
@@ -171,7 +175,8 @@ def _finished(records: Sequence[_LogLine], pipelines: Sequence[Pipeline]) -> Ite
 def _match(pipelines: Sequence[Pipeline], keys: list[str], record: _LogLine) -> Pipeline | None:
     """The pipeline whose stages are the last of `keys`."""
     if len(record.statuses) == 1 and (record.statuses != [record.status] or keys[-1].startswith("eval")):
-        return None  # negated, or left from an earlier command
+        # It was negated or a condition, or else the status is left from an earlier command.
+        pipelines = [pipeline for pipeline in pipelines if pipeline.is_tested_check]
     matches = []
     for pipeline in pipelines:
         own = pipeline.keys
@@ -186,17 +191,19 @@ def _ends_with(keys: list[str], ending: list[str]) -> bool:
     return not ending or keys[-len(ending) :] == ending
 
 
-def _hidden(pipeline: Pipeline, record: _LogLine, is_seen: bool, clues: _Clues) -> Iterator[FailedStage]:
-    """The stages that really failed, but for the one that gave the pipeline its status if that `is_seen`."""
+def _hidden(pipeline: Pipeline, record: _LogLine, is_last: bool, clues: _Clues) -> Iterator[FailedStage]:
+    """The stages that really failed, and the checks that were cut off. If it `is_last`, its status is the line's."""
     codes = record.statuses
     failed = [index for index, code in enumerate(codes) if code]
     deciding = failed[-1] if record.pipefail else len(codes) - 1
     for index in failed:
         stage = pipeline.stages[index]
-        if is_seen and index == deciding:
+        is_handled = pipeline.context.tested and not stage.is_check  # `pytest || true` has not passed
+        if (index == deciding and (is_last or is_handled)) or _answered_no(stage, codes[index]):
             continue
-        if not _answered_no(stage, codes[index]) and not _cut_off(pipeline, index, codes, clues):
-            yield FailedStage(stage.text, codes[index])
+        cut_off = _cut_off(pipeline, index, codes, clues)
+        if stage.is_check or not cut_off:
+            yield FailedStage(stage.text, codes[index], cut_off=cut_off)
 
 
 def _answered_no(stage: Stage, code: int) -> bool:

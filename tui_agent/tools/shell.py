@@ -126,9 +126,9 @@ async def _execute(
         finally:
             capture.close()
         text = (await asyncio.to_thread(capture.text, RESULT_LIMIT - _ROOM_FOR_HINTS)).rstrip("\n")
-        stages = await asyncio.to_thread(watcher.failures, text)
+        stages = await asyncio.to_thread(watcher.failures, text, capture.lines)
     code = ended.exit.code
-    hints = [f"`{stage.command}` failed with exit code {stage.exit_code}" for stage in stages]
+    hints = [_stage_hint(stage) for stage in stages]
     hints += [*_hints(text, ended, timeout), *(_sandbox_hints(text, ended, stages) if where != "none" else ())]
     if where == "rehearsal":  # the user reads this one, and has the exit code and a key of their own beside it
         hints = [hint.removesuffix(_RETRY_OUTSIDE) for hint in hints if not hint.startswith("exit code")]
@@ -167,7 +167,7 @@ def _summary(text: str, code: int | None, stages: Sequence[FailedStage]) -> str:
     if code:
         return f"exit {code}"
     if stages:
-        return "a part failed"
+        return "cut off, result unknown" if all(stage.cut_off for stage in stages) else "a part failed"
     return count(len(text.splitlines()), "line")
 
 
@@ -194,6 +194,12 @@ def _appeared(workspace: Workspace, paths: list[Path]) -> str:
 
 def _labels(workspace: Workspace, paths: list[Path]) -> str:
     return some([workspace.label(path) for path in paths], 10)
+
+
+def _stage_hint(stage: FailedStage) -> str:
+    if stage.cut_off:
+        return f"`{stage.command}` was cut off by its reader, so its result is unknown. Use tail, which reads it all."
+    return f"`{stage.command}` failed with exit code {stage.exit_code}"
 
 
 def _hints(text: str, ended: Confined, timeout: float) -> Iterator[str]:

@@ -89,6 +89,17 @@ async def test_a_failure_stays_until_a_run_covers_it(make_agent, server, root, f
     assert any(check.exit_code == 1 for check in receipt.checks) == still_shown
 
 
+async def test_head_fails_no_writer_and_passes_no_check(make_agent, server, root):
+    flood = "import os\nwhile True: os.write(1, b'y' * 99 + b'\\n')"
+    write(root, {"flood.py": flood, "test.py": flood})
+    lines = ["flood.py 2>&1 | head -5", "flood.py 2>&1 | head -2000", "test.py 2>&1 | head -5"]
+    server.says(*(shell(f"python3 {line}") for line in lines), "Done.")
+    rows = receipt_lines(await make_agent(yolo=True).run("Go."))
+    short, long, check = server.results()
+    assert "failed" not in short + long + check and "its result is unknown" in check
+    assert ("check", f"python3 {lines[2]} → its first part was cut off, result unknown", "warning") in rows
+
+
 async def test_other_checks_never_crowd_out_a_failure(make_agent, server, root):
     write(root, {f"lint-{number}.sh": "" for number in range(5)})
     server.says(shell("sh test.sh"), *(shell(f"sh lint-{number}.sh") for number in range(5)), "Done.")
