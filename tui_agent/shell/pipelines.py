@@ -21,6 +21,7 @@ _STATEMENTS = (*_SIMPLE, *_COMPOUND, *_LOOPS, "test_command")
 _GLUE = ("list", "pipeline", "redirected_statement", "negated_command", "heredoc_redirect")
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _MISREAD = re.compile(rb"(?m)(?:^|(?<=[;&({]))[ \t]*time(?: -p)?(?= )| 2>&1(?= *\|)")  # blanked for the grammar
+_SILENCED = re.compile(r"[2&]> ?/dev/null|> ?/dev/null 2>&1")
 
 
 class Stage(Struct, frozen=True):
@@ -33,6 +34,12 @@ class Stage(Struct, frozen=True):
     """The commands in it, without wrappers such as `timeout`."""
     is_check: bool
     """It runs a test, lint or build."""
+    is_silenced: bool
+    """Its error messages go to /dev/null."""
+
+    def runs(self, pattern: re.Pattern[str]) -> bool:
+        """Whether one of its commands starts with `pattern`."""
+        return any(map(pattern.match, self.programs))
 
 
 class _Position(Struct, frozen=True):
@@ -93,7 +100,7 @@ def _pipelines(block: Node, outer: _Position, tested_names: set[str]) -> Iterato
         is_followed = any(kind in _STATEMENTS for kind in after[2 * len(operators) :])
         last = outer.last and not is_followed and operators[:1] != ["&&"]
         in_background = after[:1] == ["&"]
-        captured = outer.captured or _is_redirected(token)
+        captured = outer.captured or bool(_redirects(token))
         context = _Position(tested=tested, last=last, in_subshell=outer.in_subshell, captured=captured)
         if not in_background:
             stages = [_stage(node) for node in nodes]
@@ -127,10 +134,15 @@ def _operators(kinds: Sequence[str]) -> Iterator[str]:
         yield kind
 
 
-def _is_redirected(node: Node) -> bool:
+def _redirects(node: Node) -> str:
+    """The redirects that follow a statement."""
     while node.parent and node.parent.type in _GLUE and not node.next_sibling:
         node = node.parent
-    return node.next_sibling is not None and node.next_sibling.type == "file_redirect"
+    redirects = []
+    while node.next_sibling and node.next_sibling.type == "file_redirect":
+        node = node.next_sibling
+        redirects.append(_text(node))
+    return " ".join(redirects)
 
 
 def _stage(node: Node) -> Stage:
@@ -145,6 +157,7 @@ def _stage(node: Node) -> Stage:
         key=log_key(text) if is_logged else None,
         programs=tuple(map(" ".join, programs)),
         is_check=any(identify(argv)[0] for argv in programs),
+        is_silenced=bool(_SILENCED.search(_redirects(node))),
     )
 
 

@@ -28,8 +28,13 @@ _SIGPIPE = 141
 _INTROSPECTS = re.compile(r"BASH_COMMAND|SHELLOPTS|\$\{?-")  # the prelude would show in these
 _RECORD = re.compile(r"^(\d+)\t(\d+)\t(\d{1,9})\t([01])\t(\d{1,3}(?: \d{1,3})+)\t(.*)$", re.MULTILINE)
 _QUESTION = re.compile(
-    r"([efzp]?grep|rg|diff|cmp|test|\[\[?|read|let|which|type|command -v|git (-C \S+ )?(diff|grep))( |$)"
+    r"([efzp]?grep|rg|ag|diff|cmp|test|\[\[?|read|let|expr|which|type|hash|command -v|jq -\w*e\w*"
+    r"|p?kill|killall|pidof|lsof|ps|find .*-exec(dir)? ([efz]?grep|rg)"
+    r"|git (-C \S+ |--no-pager )*(diff(-\w+)?|grep|check-ignore|merge-base|show-ref|config|rev-parse|cat-file -e))( |$)"
 )
+_PROBE = re.compile(r"(ls|cat|head|tail|wc|stat|file|du|find|readlink|realpath|[ef]?grep|rg|rm|rmdir|mkdir)( |$)")
+_KILLS = re.compile(r"(p?kill|killall) ")
+_KILLED = (129, 130, 137, 143)  # by SIGHUP, SIGINT, SIGKILL and SIGTERM
 _EARLY_READER = re.compile(r"(head|read)( |$)|([ef]?grep|rg) (.* )?-(\w*[qml]|-quiet|-max-count)|sed .*q|awk .*exit")
 _HEAD = re.compile(r"head(?: -(?:n ?|-lines[= ])?(\d{1,9}))?")
 _BROKEN_PIPE = re.compile(r"(?i)broken ?pipe|EPIPE|SIGPIPE|signal 13")
@@ -49,11 +54,13 @@ class _LogLine(Struct, frozen=True):
 
 
 class _Clues(Struct, frozen=True):
-    """What the line's output says about why a writer failed."""
+    """What the line and its output say about why a stage failed."""
 
     lines: int
     broken_pipe: bool
     failed_test: bool
+    kills: bool
+    """The line itself stops a process."""
 
 
 class StageWatcher:
@@ -94,7 +101,13 @@ class StageWatcher:
         if not self.descriptors:
             return ()
         records = _records(os.pread(self.descriptors[0], _MAX_LOG_BYTES, 0).decode(errors="replace"))
-        clues = _Clues(lines, bool(_BROKEN_PIPE.search(output)), bool(_FAILED_TEST.search(output)))
+        stages = [stage for pipeline in self._pipelines for stage in pipeline.stages]
+        clues = _Clues(
+            lines=lines,
+            broken_pipe=bool(_BROKEN_PIPE.search(output)),
+            failed_test=bool(_FAILED_TEST.search(output)),
+            kills=any(stage.runs(_KILLS) for stage in stages),
+        )
         end = _last_command(records)
         failures: dict[FailedStage, None] = {}
         for index, pipeline in _finished(records, self._pipelines):
@@ -199,16 +212,23 @@ def _hidden(pipeline: Pipeline, record: _LogLine, is_last: bool, clues: _Clues) 
     for index in failed:
         stage = pipeline.stages[index]
         is_handled = pipeline.context.tested and not stage.is_check  # `pytest || true` has not passed
-        if (index == deciding and (is_last or is_handled)) or _answered_no(stage, codes[index]):
+        if (index == deciding and (is_last or is_handled)) or _is_harmless(stage, codes[index], clues):
             continue
         cut_off = _cut_off(pipeline, index, codes, clues)
         if stage.is_check or not cut_off:
             yield FailedStage(stage.text, codes[index], cut_off=cut_off)
 
 
-def _answered_no(stage: Stage, code: int) -> bool:
+def _is_harmless(stage: Stage, code: int, clues: _Clues) -> bool:
+    """Whether a status is an answer, or one that the line plainly expects."""
+    if stage.is_check:
+        return False
+    if stage.text.split()[0] == "wait":
+        return clues.kills and code in _KILLED
+    if stage.is_silenced and stage.key is not None and stage.runs(_PROBE):
+        return True
     is_no = code == 1 or (code == 123 and stage.text.startswith("xargs"))
-    return is_no and any(_QUESTION.match(program) for program in stage.programs)
+    return is_no and stage.runs(_QUESTION)
 
 
 def _cut_off(pipeline: Pipeline, index: int, codes: Sequence[int], clues: _Clues) -> bool:
@@ -229,4 +249,4 @@ def _may_stop_early(pipeline: Pipeline, index: int, clues: _Clues) -> bool:
     is_shown = index == len(pipeline.stages) - 1 and not pipeline.context.captured
     if is_shown and (head := _HEAD.fullmatch(stage.text)):
         return clues.lines >= int(head[1] or 10)  # with fewer lines, it read to the end
-    return stage.key is not None and any(_EARLY_READER.match(program) for program in stage.programs)
+    return stage.key is not None and stage.runs(_EARLY_READER)
