@@ -53,10 +53,10 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
         await _guard_history(permissions, analysis.git_reads, sandbox)
     if outside and not problem and all(permission.risk in _READING for permission in permissions):
         permissions = [replace(permission, exact=True) for permission in permissions]
-    if problem or outside:
-        permissions = _unconfined(
-            permissions, "has no sandbox to run in" if problem else "runs outside the sandbox", not problem
-        )
+    if problem:
+        permissions = _unconfined(permissions, "has no sandbox to run in", spare_filters=False)
+    elif outside:
+        permissions = _unconfined(permissions, "runs outside the sandbox", spare_filters=True)
     if analysis.searches:
         await _guard_searches(permissions, analysis.searches, sandbox)
     return Assessment(
@@ -121,8 +121,8 @@ async def _guard_history(permissions: list[Permission], git_reads: list[tuple[in
 
 def _unconfined(permissions: list[Permission], why: str, spare_filters: bool) -> list[Permission]:
     """The same needs with no sandbox behind them. Beside a part that asks anyway, `| tail` may stay harmless."""
-    spare_filters &= any(permission.risk not in (Risk.NONE, Risk.HARMLESS_COMMAND) for permission in permissions)
-    kept = (Risk.HARMLESS_COMMAND,) if spare_filters else ()
+    asks_anyway = any(permission.risk not in (Risk.NONE, Risk.HARMLESS_COMMAND) for permission in permissions)
+    kept = (Risk.HARMLESS_COMMAND,) if spare_filters and asks_anyway else ()
     return [
         replace(permission, risk=_UNCONFINED[permission.risk], reason=why)
         if permission.risk in _UNCONFINED.keys() - kept

@@ -145,9 +145,8 @@ def _word(text: str) -> Word:
     expands = False
     for piece in _PIECE.finditer(text):
         single, double, escaped, plain = piece.groups("")
-        expands |= bool(
-            _EXPANSION.search(re.sub(r"(?s)\\.", "_", double)) or (plain and _EXPANSION.match(text, piece.start()))
-        )
+        if _EXPANSION.search(re.sub(r"(?s)\\.", "_", double)) or (plain and _EXPANSION.match(text, piece.start())):
+            expands = True
         quoted = single + re.sub(r'\\(?:\n|([$`"\\]))', r"\1", double) + escaped.strip("\n")
         value += quoted + plain
         pattern += glob.escape(quoted) + plain

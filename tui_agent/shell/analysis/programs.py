@@ -285,9 +285,12 @@ def _starting_points(args: Sequence[str]) -> list[str]:
 
 def _copying(name: str, args: Sequence[str], cwd: str) -> Effect:
     *sources, target = operands(args, "-m|--exclude" if name in ("install", "rsync") else "-S") or ["."]
-    if flag := first(r"--(delete.*|remove-source-files|t.*)" + "|-[a-z]*[tT].*" * (name != "rsync"), args):
+    flags, warning = r"--(delete.*|remove-source-files|t.*)", "deletes files"
+    if name != "rsync":
+        flags, warning = flags + "|-[a-z]*[tT].*", ""
+    if flag := first(flags, args):
         paths = [*sources, target, *(arg.partition("=")[2] for arg in args if arg.startswith("--t"))]
-        return Effect(names=paths, destroys=paths, warning="deletes files" * (name == "rsync"), flag=flag)
+        return Effect(names=paths, destroys=paths, warning=warning, flag=flag)
     inside = os.path.isdir(os.path.join(cwd, target))
     targets = [os.path.join(target, os.path.basename(source)) for source in sources] if inside else [target]
     if name == "ln":

@@ -23,7 +23,8 @@ def aliases(values: Sequence[str], start: int) -> tuple[str, ...]:
     A wrapper may have options that we do not know, so any of the words just behind one is taken as a start.
     """
     spellings = []
-    for index in sorted({start, *range(_STARTS if start else 0)} & {*range(len(values))}):
+    starts = {start, *range(_STARTS)} if start else {0}
+    for index in sorted(index for index in starts if index < len(values)):
         name, args = os.path.basename(values[index]), values[index + 1 :]
         spellings += [[values[index], *args], [name, *args]]
         if name == "git":
@@ -45,11 +46,9 @@ def narrowest_pattern(
         return None
     risky = effect.warning or effect.flag or effect.destroys or start == len(words)
     length = 0 if risky else _stem(words[start:], effect, cwd)
-    return (
-        literal(" ".join(word.text for word in words[: start + length])) + " *"
-        if length
-        else literal(permission.subject)
-    )
+    if not length:
+        return literal(permission.subject)
+    return literal(" ".join(word.text for word in words[: start + length])) + " *"
 
 
 def _stem(words: Sequence[Word], effect: Effect, cwd: str) -> int:
@@ -58,7 +57,8 @@ def _stem(words: Sequence[Word], effect: Effect, cwd: str) -> int:
     name = os.path.basename(name)
     if programs.INTERPRETERS.fullmatch(name):
         if name.startswith(("python", "pypy")) and args[:1] == ["-m"] and args[1:]:
-            return (length := _stem(words[2:], effect, cwd)) and 2 + length
+            length = _stem(words[2:], effect, cwd)
+            return 2 + length if length else 0
         return 2 if args and os.path.isfile(os.path.join(cwd, args[0])) else 0
     if not programs.FAMILIES.fullmatch(name):
         is_subcommand = args and _SUBCOMMAND.fullmatch(args[0]) and not os.path.lexists(os.path.join(cwd, args[0]))

@@ -51,11 +51,14 @@ def unwrap(argv: Sequence[str]) -> Wrapping:
         word, name = argv[found.start], os.path.basename(argv[found.start])
         if _ASSIGNMENT.match(word):
             end, own = found.start + 1, Effect(reason="sets a variable")
-            found.assigns, found.hijacks = True, found.hijacks or bool(_HIJACKING.match(word))
+            found.assigns = True
+            if _HIJACKING.match(word):
+                found.hijacks = True
         elif end := _wrapper_end(argv, found.start):
             own = Effect(Risk.READING_COMMAND, "runs a command") if word in _TRANSPARENT else effect(name, (), "")
             found.names |= {name}
-            found.obscure |= any(_OBSCURING.match(f"{name} {option}") for option in argv[found.start : end])
+            if any(_OBSCURING.match(f"{name} {option}") for option in argv[found.start : end]):
+                found.obscure = True
         else:
             break
         found.start, found.effect = end, found.effect.at_least(own)
@@ -70,7 +73,9 @@ def _wrapper_end(argv: Sequence[str], start: int) -> int:
     index = start + len(key.split())
     while index < len(argv) and argv[index].startswith("-"):
         index += 2 if re.fullmatch(_WRAPPERS[key], argv[index]) else 1
-    return min(index + (name == "timeout"), len(argv))
+    if name == "timeout":
+        index += 1  # the duration
+    return min(index, len(argv))
 
 
 def inner_parts(name: str, args: Sequence[Word], part: LinePart) -> list[LinePart]:
@@ -82,9 +87,10 @@ def inner_parts(name: str, args: Sequence[Word], part: LinePart) -> list[LinePar
         return [_executed(args[start:], part) for start in starts] if len(starts) < 8 else unparsed
     if name in ("eval", "trap") or (name in SHELLS and first(r"-[a-z]*c[a-z]*", values)):
         script = " ".join(values if name == "eval" else operands(values, "-[a-z]*o")[:1])
-        return parse(script) + unparsed * any(word.dynamic and word.value in script for word in args)
+        is_dynamic = any(word.dynamic and word.value in script for word in args)
+        return parse(script) + unparsed if is_dynamic else parse(script)
     reads_stdin = name in SHELLS and (not operands(values) or "-s" in values) and "--version" not in values
-    return unparsed * reads_stdin
+    return unparsed if reads_stdin else []
 
 
 def _executed(words: Sequence[Word], part: LinePart) -> LinePart:
