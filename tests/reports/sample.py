@@ -43,7 +43,7 @@ class Story:
     def begin(self, tool, target, text="", diff="", parent=0):
         call = Call(tool, json.dumps({"path": target}))
         step = self.reply(text, (call,), parent=parent).transcript.last_step
-        self.add(ev.ToolCall, step, call, target, diff, parent=parent)
+        self.add(ev.ToolCall, step, call, target, diff, kind="execute" if call.name == "shell" else None, parent=parent)
         return step
 
     def use(self, tool, target, result="fine", status="ok", by="", text="", diff="", parent=0, **named):

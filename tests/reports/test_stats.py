@@ -77,7 +77,9 @@ def test_a_crashed_turn_counts_without_the_days_until_it_was_resumed(root):
 
 
 def test_steering_and_the_users_own_commands_are_no_runs(root):
-    story = Story(root).ask("!ls").end().ask("Work")
+    story = Story(root)
+    story.add(ev.UserPrompt, "!ls", 1, shell=True)
+    story.ask("Work")
     story.add(ev.UserPrompt, "Faster", steers=True)
     assert data("stats")["runs"] == 1
 

@@ -41,7 +41,9 @@ def fault_in(body):
     waiting, previous = [], None
     for index, message in enumerate(body["messages"]):
         role, calls = message["role"], message.get("tool_calls", [])
-        if not isinstance(message.get("content"), str | list if role == "user" else str) or not (message["content"] or calls):
+        if not isinstance(message.get("content"), str | list if role == "user" else str) or not (
+            message["content"] or calls
+        ):
             return f"message {index} has no content"
         if (role == "system" and index) or role == previous != "tool":
             return f"message {index}: unexpected {role} after {previous}"

@@ -47,7 +47,7 @@ async def test_the_whole_url_is_shown_and_a_denied_host_is_denied_on_any_port(ro
     url = "https://docs.example:8443/?q=" + "x" * 3000
     action = await web_fetch.prepare({"url": url})
     assert action.preview == url
-    assert Rules(root, ["web_fetch(docs.example)"]).denying("web_fetch", action.permissions)
+    assert Rules(root, ["web_fetch(docs.example)"], {}).denying("web_fetch", action.permissions)
 
 
 @given(st.lists(st.sampled_from(["http://", "file://", "xn--", "99999", *"a.:/@[]%\\ \n\0é\ud800*"])).map("".join))

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tui_agent.core.action import Permission, Risk
+from tui_agent.core.action import CommandPermission, Permission, Risk, files_of
 from tui_agent.core.approval import ToolUse
 from tui_agent.core.errors import AgentError
-from tui_agent.core.policy.rules import READERS, WRITERS, Rule, Rules, matches
+from tui_agent.core.policy.rules import Rule, Rules, matches
+from tui_agent.workspace.paths import PATH_RULES, READERS, WRITERS
 
 ALIASES = {
     "shell": ("Bash",),
@@ -99,21 +100,20 @@ class Condition:
         pattern, permissions = self.rule.pattern, use.action.permissions
         if not pattern or use.tool == "delegate":  # `Agent(Explore)` names a kind of sub-agent, and we have one kind
             return True
-        if use.tool in READERS + WRITERS:
+        if use.tool in PATH_RULES:
             # To Claude Code, `/src` starts at the project and `//src` at the file system's root.
             globs = [pattern, f".{pattern}"] if re.match("/[^/]", pattern) else [pattern]
-            rules = Rules(root, [f"read_file({glob})" for glob in globs])
-            return any(rules.denying_path(path, "read") for permission in permissions for path in permission.paths)
+            rules = Rules(root, [f"read_file({glob})" for glob in globs], PATH_RULES)
+            return any(rules.denying_path(path, "read") for file in files_of(permissions) for path in file.paths)
         if pattern.endswith(":*"):
             pattern = pattern.removesuffix(":*") + " *"
         if use.tool == "web_fetch":
             pattern = pattern.removeprefix("domain:")
-        if use.tool == "shell" and any(_may_turn_out(pattern, permission) for permission in permissions):
+        if any(_may_turn_out(pattern, part) for part in permissions if isinstance(part, CommandPermission)):
             return True
         target = str(use.arguments.get("name")) if use.tool == "skill" else use.action.target
-        return (
-            Rules(root, [f"*({pattern})"]).denying(use.tool, (*permissions, Permission(Risk.NONE, target))) is not None
-        )
+        as_deny_rule = Rules(root, [f"*({pattern})"], path_rules={})
+        return as_deny_rule.denying(use.tool, (*permissions, Permission(Risk.NONE, target))) is not None
 
 
 def _is_name_of(name: str, tool: str) -> bool:
@@ -121,7 +121,7 @@ def _is_name_of(name: str, tool: str) -> bool:
     return any(rule.names(known.lower()) for known in names_of(tool))
 
 
-def _may_turn_out(pattern: str, permission: Permission) -> bool:
+def _may_turn_out(pattern: str, permission: CommandPermission) -> bool:
     """Whether a part of a command line could match once it runs, as `git $verb` could match `git push *`."""
     if permission.unparsed:
         return True

@@ -1,6 +1,6 @@
 """An action: a call that has been prepared, so that it can be judged and shown before it runs."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Literal
@@ -31,30 +31,50 @@ ToolKind = Literal["read", "edit", "execute", "fetch", "other"]
 
 
 class Permission(Struct, frozen=True):
-    """One thing that an action needs leave for: a path, one part of a command, a host."""
+    """One permission that an action requires. Rules match its `subject` as text."""
 
     risk: Risk
     subject: str = ""
-    """What a rule's pattern is matched against."""
     reason: str = ""
     """Why this may ask, as a phrase: "reads a secret file"."""
     pattern: str | None = None
     """The narrowest useful rule pattern to offer. Empty offers the bare tool; None offers nothing."""
-    access: Access | None = None
-    paths: tuple[Path, ...] = ()
-    """With `access`: the real path first, then the absolute path as it was spelled, if that differs."""
-    named: str = ""
-    """An allow rule covers this need only if its pattern starts with this, so `**` never reaches a secret."""
+    required_prefix: str = ""
+    """An allow rule covers this only if its pattern starts so. That keeps `**` from reaching a secret."""
+    aliases: tuple[str, ...] = ()
+    """Other spellings that deny rules also match: `rm x` for `env A=1 /bin/rm x`."""
+
+
+class PathPermission(Permission, frozen=True, kw_only=True):
+    """Permission to read or write a path. Rules match it as a glob."""
+
+    access: Access
+    paths: tuple[Path, ...]
+    """The real path first, then the absolute path as it was spelled, if that differs."""
+
+
+class CommandPermission(Permission, frozen=True, kw_only=True):
+    """Permission to run one part of a command line."""
+
+    span: tuple[int, int]
+    """Where the part is in the line, in characters."""
     opaque: bool = False
-    """No wildcard may cover this part of a command: a substitution, a redirect, something unparsed."""
+    """No wildcard may cover it: a substitution, a redirect, something unparsed."""
     exact: bool = False
     """Only the user's answer covers it, or a rule that spells out the whole command. Not even `shell(*)` does."""
     unparsed: bool = False
-    """This part of a command could not be read, so it may be anything."""
-    aliases: tuple[str, ...] = ()
-    """Other spellings that deny rules also match: `rm x` for `env A=1 /bin/rm x`."""
-    span: tuple[int, int] | None = None
-    """Where this is in the action's preview, in characters."""
+    """It could not be read, so it may be anything."""
+    file: PathPermission | None = None
+    """The path that it reads or writes, if that is what needs permission."""
+
+
+def files_of(permissions: Iterable[Permission]) -> Iterator[PathPermission]:
+    """The permissions for paths, those of commands included."""
+    for permission in permissions:
+        if isinstance(permission, PathPermission):
+            yield permission
+        elif isinstance(permission, CommandPermission) and permission.file:
+            yield permission.file
 
 
 class FileView(Struct, frozen=True):
@@ -181,7 +201,3 @@ class Action(Struct, frozen=True):
     revise: Callable[[str], Awaitable["Action"]] | None = None
     """The same action with the user's own text for `edit.after`, or for `command`."""
     rehearse: Callable[[RunContext], Awaitable[Rehearsal]] | None = None
-
-    @property
-    def written_paths(self) -> list[Path]:
-        return [permission.paths[0] for permission in self.permissions if permission.access == "write"]

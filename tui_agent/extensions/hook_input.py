@@ -8,11 +8,10 @@ import msgspec
 from tui_agent.config.hook_matching import ALIASES
 from tui_agent.core.approval import ToolUse
 from tui_agent.core.errors import AgentError
-from tui_agent.core.policy.rules import READERS, WRITERS
-from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.paths import PATH_RULES, Workspace
 
 _THEIR_NAMES = {
-    **{tool: {"path": "file_path"} for tool in READERS + WRITERS},
+    **{tool: {"path": "file_path"} for tool in PATH_RULES},
     "shell": {"outside_sandbox": "dangerouslyDisableSandbox"},
     "delegate": {"task": "prompt"},
     "skill": {"name": "skill"},

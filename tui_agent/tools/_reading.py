@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from tui_agent.core.action import Action, Output, Permission, RunContext
+from tui_agent.core.action import Action, Output, PathPermission, RunContext
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import shown
 from tui_agent.workspace.paths import Workspace
@@ -21,7 +21,7 @@ _SUGGESTION_POOL = 5000
 
 
 def read_action(
-    workspace: Workspace, path: str, read: Callable[[Permission], Awaitable[Output]], about: str = ""
+    workspace: Workspace, path: str, read: Callable[[PathPermission], Awaitable[Output]], about: str = ""
 ) -> Action:
     """The action that runs `read` on a path. Nothing is looked at until the call is allowed."""
     permission = workspace.permission(path, "read")
@@ -38,7 +38,7 @@ def read_action(
 
 
 @contextmanager
-def explained(permission: Permission) -> Iterator[None]:
+def explained(permission: PathPermission) -> Iterator[None]:
     """Turn the system's refusal into a message for the model."""
     try:
         yield
@@ -46,13 +46,13 @@ def explained(permission: Permission) -> Iterator[None]:
         raise ToolError(f"Cannot {permission.access} {shown(permission.subject)}: {error.strerror or error}.") from None
 
 
-def require_unmoved(permission: Permission) -> None:
+def require_unmoved(permission: PathPermission) -> None:
     """Refuse a path that no longer leads to the place that was judged."""
     if os.path.realpath(permission.paths[0]) != str(permission.paths[0]):
         raise ToolError(f"{shown(permission.subject)} changed into a link after this call was made. Nothing was done.")
 
 
-def denied_below(workspace: Workspace, permission: Permission) -> Callable[[str], bool] | None:
+def denied_below(workspace: Workspace, permission: PathPermission) -> Callable[[str], bool] | None:
     """A test for paths relative to a folder that deny rules keep from being read, if there are any rules."""
 
     def denied(path: str) -> bool:
@@ -61,7 +61,7 @@ def denied_below(workspace: Workspace, permission: Permission) -> Callable[[str]
     return denied if workspace.rules.deny else None
 
 
-def not_found(workspace: Workspace, permission: Permission) -> ToolError:
+def not_found(workspace: Workspace, permission: PathPermission) -> ToolError:
     """The error for a missing path, with what may have been meant."""
     path = permission.paths[0]
     guesses = _look_alikes(path) or (_near_names(workspace, path) if workspace.contains(path) else [])

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.core.action import Action, Edit, FileView, Output, Permission, Revision, Risk, RunContext
+from tui_agent.core.action import Action, Edit, FileView, Output, PathPermission, Revision, Risk, RunContext
 from tui_agent.core.credentials import credentials_in
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip, count, shown
@@ -30,7 +30,7 @@ _LOCK_WAITS = 500
 class Original(Struct, frozen=True):
     """A file as it was when the call was prepared. An absent file has no `data`."""
 
-    permission: Permission
+    permission: PathPermission
     data: bytes | None
     file: TextFile
     links: int = 1
@@ -69,7 +69,7 @@ async def write_action(
         return _failing(permission, error)  # the error tells of a private file, so it too needs permission
 
 
-def _failing(permission: Permission, error: ToolError) -> Action:
+def _failing(permission: PathPermission, error: ToolError) -> Action:
     async def run(context: RunContext) -> Output:
         raise error
 
@@ -83,7 +83,7 @@ def _current(path: Path) -> bytes | None:
         return None
 
 
-def _load(workspace: Workspace, permission: Permission) -> Original:
+def _load(workspace: Workspace, permission: PathPermission) -> Original:
     data = _current(permission.paths[0])
     if data is None:
         return Original(permission, None, TextFile(""))

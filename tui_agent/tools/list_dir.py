@@ -4,7 +4,7 @@ import asyncio
 import os
 from itertools import islice
 
-from tui_agent.core.action import Action, Output, Permission
+from tui_agent.core.action import Action, Output, PathPermission
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import clip, shown
 from tui_agent.core.tool import tool
@@ -23,12 +23,12 @@ async def list_dir(workspace: Workspace, path: str = ".", depth: int = 1) -> Act
     return read_action(workspace, path, lambda permission: asyncio.to_thread(_list, workspace, depth, permission))
 
 
-def _list(workspace: Workspace, depth: int, permission: Permission) -> Output:
+def _list(workspace: Workspace, depth: int, permission: PathPermission) -> Output:
     top = permission.paths[0]
     if top.is_file():
         raise ToolError(f"{shown(permission.subject)} is a file. Use read_file.")
     os.scandir(top).close()  # the walk would pass over a missing or unreadable folder in silence
-    denied, approved = denied_below(workspace, permission), workspace.is_secret(top / "_")
+    denied, approved = denied_below(workspace, permission), workspace.is_secret_folder(top)
     ignored: list[str] = []
 
     def skip(path: str) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from tui_agent.core.action import Action, FileView, Output, Permission
+from tui_agent.core.action import Action, FileView, Output, PathPermission
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import RESULT_LIMIT, count, shown
 from tui_agent.core.tool import tool
@@ -34,7 +34,7 @@ def numbered(lines: Iterable[str], first: int) -> list[str]:
     return [f"{number}|{line}" for number, line in enumerate(lines, first)]
 
 
-async def _read(first: int, limit: int, permission: Permission) -> Output:
+async def _read(first: int, limit: int, permission: PathPermission) -> Output:
     path = permission.paths[0]
     if path.is_dir():
         raise ToolError(f"{shown(permission.subject)} is a folder. Use list_dir.")

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from tui_agent.core.action import Action, Output, Permission
+from tui_agent.core.action import Action, Output, PathPermission
 from tui_agent.core.errors import ToolError
 from tui_agent.core.globs import alternatives
 from tui_agent.core.text import clip, shown
@@ -64,7 +64,7 @@ async def search(workspace: Workspace, pattern: str, path: str = ".", glob: str 
     return read_action(workspace, path, partial(_search, workspace, regex, _glob_test(glob)), about)
 
 
-async def _search(workspace: Workspace, regex: str, wanted: _Glob, permission: Permission) -> Output:
+async def _search(workspace: Workspace, regex: str, wanted: _Glob, permission: PathPermission) -> Output:
     top = permission.paths[0]
     if top.is_dir():
         os.scandir(top).close()  # the walk would pass over an unreadable folder in silence
@@ -122,9 +122,11 @@ class _Search:
                     self.hits.put_nowait(hit)
 
 
-def _batches(workspace: Workspace, permission: Permission, wanted: _Glob) -> Iterator[list[str]]:
+def _batches(workspace: Workspace, permission: PathPermission, wanted: _Glob) -> Iterator[list[str]]:
     """The files to search. Unwanted ones count towards a batch's size too, so that none takes long to make."""
-    tops = () if workspace.is_secret(permission.paths[0] / "_") else [os.path.join(top, "") for top in permission.paths]
+    tops = (
+        () if workspace.is_secret_folder(permission.paths[0]) else [os.path.join(top, "") for top in permission.paths]
+    )
     start = "" if permission.subject == "." else f"{permission.subject}/"
     names, size = [], 0
     for path, entry in walk(permission.paths[0], root=workspace.root, skip=denied_below(workspace, permission)):

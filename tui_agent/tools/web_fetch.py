@@ -37,7 +37,11 @@ def web_fetch(url: str, offset: Annotated[int, Meta(ge=0)] = 0) -> Action:
     address = _parse(url)
     host = _host(address)
     permission = Permission(
-        Risk.OUTSIDE_READ, host, f"connects to {host}", literal(host), aliases=(address.host.rstrip("."),)
+        Risk.OUTSIDE_READ,
+        subject=host,
+        reason=f"connects to {host}",
+        pattern=literal(host),
+        aliases=(address.host.rstrip("."),),
     )
     return Action(partial(_run, address, offset), str(address), (permission,), str(address))
 

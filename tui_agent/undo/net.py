@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from tui_agent.core.changes import FileChange
 from tui_agent.core.errors import AgentError
 from tui_agent.undo.blobs import BlobStore
-from tui_agent.undo.merge import ConflictError, Version, revert
+from tui_agent.undo.merge import ConflictError, revert
 from tui_agent.undo.restore import load
 from tui_agent.workspace.diffs import line_counts
 from tui_agent.workspace.text import is_binary
+from tui_agent.workspace.versions import Version
 
 
 def net_versions(blobs: BlobStore, history: Sequence[FileChange]) -> tuple[Version, Version]:

@@ -16,11 +16,12 @@ from tui_agent.core.text import one_line
 from tui_agent.store.files import digest, locked
 from tui_agent.undo.blobs import BlobStore, StoreError
 from tui_agent.undo.last_copies import LastCopies, StepPath
-from tui_agent.undo.merge import ConflictError, Version, describe, is_captured, revert
+from tui_agent.undo.merge import ConflictError, is_captured, revert
 from tui_agent.undo.snapshot import FILE_BYTES, content, state_of
 from tui_agent.workspace.files import FileError, write_bytes
 from tui_agent.workspace.links import is_shared
 from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.versions import Version, describe
 
 _ABSENT = Version()
 _WRITERS = 8

@@ -34,7 +34,7 @@ from tui_agent.undo.snapshot import (
     parent,
     stamp_of,
 )
-from tui_agent.workspace.files import FileError
+from tui_agent.workspace.files import FileError, is_recent
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.walk import list_folder, walk
 
@@ -181,8 +181,7 @@ class Scan:
             if not why and not stat.S_ISDIR(stamp[0]):
                 why = UNSAVED
                 self._unsaved.append(path)
-            tick = 0.05 if stamp[3] % 1 else 2.0  # some file systems count whole seconds, or pairs of them
-            self.entries[path] = PathRecord(stamp, "", why, stamp[3] > self._started - tick, ignored)
+            self.entries[path] = PathRecord(stamp, "", why, is_recent(stamp[3], self._started), ignored)
         self.outdated |= path.endswith(".gitignore") and not ignored and _differs(self.entries.get(path), old)
 
     def _add(self, path: str, entry: os.DirEntry[str], ignored: bool) -> None:

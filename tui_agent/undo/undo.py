@@ -18,10 +18,11 @@ from tui_agent.core.text import one_line, some
 from tui_agent.undo.blobs import StoreError
 from tui_agent.undo.checkpoints import Checkpointer
 from tui_agent.undo.last_copies import StepPath
-from tui_agent.undo.merge import ConflictError, describe
+from tui_agent.undo.merge import ConflictError
 from tui_agent.undo.net import net_versions
 from tui_agent.undo.restore import Conflict, FileRestore, Plan, Selection, carry_out
 from tui_agent.workspace.git import head
+from tui_agent.workspace.versions import describe
 
 _NAMED_TO_MODEL = 20
 

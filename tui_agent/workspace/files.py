@@ -101,3 +101,9 @@ def _fill(file: BinaryIO, data: bytes) -> None:
         file.write(data[file.tell() :])
     file.truncate()
     os.fsync(file.fileno())
+
+
+def is_recent(changed: float, now: float) -> bool:
+    """Whether a second change could still leave a file with the same timestamp."""
+    tick = 0.05 if changed % 1 else 2.0  # some file systems count whole seconds, or pairs of them
+    return changed > now - tick

@@ -5,11 +5,16 @@ import re
 import shutil
 from pathlib import Path
 
-from tui_agent.core.action import Access, Permission, Risk
+from tui_agent.core.action import Access, PathPermission, Risk
 from tui_agent.core.errors import ToolError
 from tui_agent.core.globs import literal_path
 from tui_agent.core.policy.rules import Rules
 from tui_agent.store.folders import folder
+
+READERS = ("read_file", "list_dir", "search")
+WRITERS = ("write_file", "edit_file")
+PATH_RULES: dict[str, Access] = {**dict.fromkeys(READERS, "read"), **dict.fromkeys(WRITERS, "write")}
+"""The rules whose pattern is a path, and what each denies."""
 
 PROTECTED = (".git", ".tui-agent", ".mcp.json")
 """Names whose content decides what runs later, so that writing them always asks."""
@@ -32,7 +37,7 @@ class Workspace:
 
     def __init__(self, root: Path, deny: tuple[str, ...] = ()) -> None:
         self.root = root.resolve()
-        self.rules = Rules(self.root, deny)
+        self.rules = Rules(self.root, deny, PATH_RULES)
         self.own_folders = tuple(folder(kind).resolve() for kind in ("config", "data", "cache"))
         """Where we keep keys, rules and conversations: secret, even when the workspace contains them."""
         self._own = tuple(f"{path}/" for path in self.own_folders if not self.root.is_relative_to(path))
@@ -69,16 +74,24 @@ class Workspace:
         text = str(path)
         return f"{text}/".startswith(self._own) or _SECRET.search(text.removeprefix(f"{self.root}/")) is not None
 
+    def is_secret_folder(self, path: Path | str) -> bool:
+        """Whether all that a folder holds is secret, as in `.ssh`. A virtual environment called `.env` is not."""
+        return self.is_secret(os.path.join(path, "any"))
+
     def is_hidden(self, path: Path | str) -> bool:
         """Whether a file's content must stay out of anything that nobody approved."""
         return self.is_secret(path) or self.rules.denying_path(path, "read") is not None
+
+    def is_hidden_folder(self, path: str) -> bool:
+        """Whether that holds for a file of any name in a folder."""
+        return self.is_hidden(os.path.join(path, "any"))
 
     def is_ordinary(self, path: str) -> bool:
         """Whether an absolute path in the workspace may be written with no more than the mode's permission."""
         protected = any(name in PROTECTED for name in path.removeprefix(f"{self.root}/").lower().split("/"))
         return not (protected or self.is_secret(path) or self.rules.denying_path(path, "write"))
 
-    def permission(self, path: str, access: Access) -> Permission:
+    def permission(self, path: str, access: Access) -> PathPermission:
         """What it takes to read or write `path`, judged after resolving links."""
         real = self.resolve(path)
         spelled = Path(os.path.abspath(self.root / os.path.expanduser(path)))
@@ -88,16 +101,26 @@ class Workspace:
             risk, reason = (Risk.PRIVATE_READ, f"reads {guard}") if guard else (Risk.NONE, "")
         else:
             risk, reason = (Risk.GUARDED_EDIT, f"writes {guard}") if guard else (Risk.EDIT, "changes a file")
-        return Permission(risk, label, reason, literal_path(label), access, paths, literal_path(named))
+        return PathPermission(
+            risk=risk,
+            subject=label,
+            reason=reason,
+            pattern=literal_path(label),
+            required_prefix=literal_path(named),
+            access=access,
+            paths=paths,
+        )
 
     def _guard(self, paths: tuple[Path, ...], access: Access) -> tuple[str, str]:
         """Why the path is out of the ordinary, and how much of it an allow rule must name."""
         label = self.label(paths[0])
-        if any(self.is_secret(path) and not path.is_dir() for path in paths) or self.is_secret(paths[0] / "_"):
+        if any(self.is_secret(path) and not path.is_dir() for path in paths) or self.is_secret_folder(paths[0]):
             return "a secret file", label
         if not self.contains(paths[0]):
             return "outside the workspace", "/"
-        for path in paths if access == "write" else ():
+        if access == "read":
+            return "", ""
+        for path in paths:
             names = self.label(path).split("/")
             for depth, name in enumerate(names, 1):
                 if name.lower() in PROTECTED:

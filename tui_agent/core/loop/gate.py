@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from tui_agent.core import prompts
-from tui_agent.core.action import Action, Confinement, Permission, Rehearsal, Risk, RunContext
+from tui_agent.core.action import Action, Confinement, Permission, Rehearsal, Risk, RunContext, files_of
 from tui_agent.core.approval import Approval, Decision, ToolUse
 from tui_agent.core.changes import Checkpoint, Footprint
 from tui_agent.core.errors import AgentError
@@ -99,7 +99,9 @@ class Gate:
         decision = await runtime.approver.approve(await self._approval(action, ruling))
         note = f"The user says: {decision.note}" if decision.note else ""
         if not decision.allow:
-            self._policy.refused.update(action.written_paths)
+            self._policy.refused.update(
+                file.paths[0] for file in files_of(action.permissions) if file.access == "write"
+            )
             message = f"The user denied this call. {prompts.NO_WORKAROUND} {note}"
             raise self._deny(Ruling("refuse", "user"), message.strip())
         self._remember(decision)

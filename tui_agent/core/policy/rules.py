@@ -3,18 +3,15 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 
-from tui_agent.core.action import Access, Permission
+from tui_agent.core.action import Access, CommandPermission, PathPermission, Permission, files_of
 from tui_agent.core.errors import AgentError
 from tui_agent.core.globs import Matcher, literal_path, matcher
-
-READERS = ("read_file", "list_dir", "search")
-WRITERS = ("write_file", "edit_file")
 
 _SYNTAX = re.compile(r"([\w.*-]+)(?:\((.+)\))?", re.DOTALL)
 _WILDCARD = re.compile(r"(?<!\\)[*?\[]")
@@ -36,10 +33,6 @@ class Rule(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
 
-    @property
-    def on_paths(self) -> bool:
-        return bool(self.pattern) and self.tool in READERS + WRITERS
-
     def names(self, tool: str) -> bool:
         """Whether the rule is about `tool`. `mcp__server` stands for all of that server's tools."""
         return matches(self.tool, tool) or (self.tool.startswith("mcp__") and tool.startswith(self.tool + "__"))
@@ -56,51 +49,55 @@ def literal(text: str) -> str:
 
 
 class Rules:
-    """The deny rules in force, and how any rule applies in the workspace at `root`."""
+    """The deny rules in force, and how any rule applies in the workspace at `root`.
 
-    def __init__(self, root: Path, deny: Iterable[str] = ()) -> None:
+    A deny rule that `path_rules` names is about paths, and binds every tool.
+    """
+
+    def __init__(self, root: Path, deny: Iterable[str], path_rules: Mapping[str, Access]) -> None:
         self.root = root
         self.deny = [Rule.parse(text) for text in deny]
+        self.on_paths = [
+            (rule, path_rules[rule.tool]) for rule in self.deny if rule.pattern and rule.tool in path_rules
+        ]
 
     def denying_path(self, path: Path | str, access: Access) -> Rule | None:
         """The rule that forbids this absolute path to every tool. What may not be read may not be written either."""
-        for rule in self.deny:
-            binds = rule.on_paths and (access == "write" or rule.tool in READERS)
-            if binds and _denied(self.root, rule.pattern)(_folded(f"{path}/")):
+        for rule, denied in self.on_paths:
+            if (denied == "read" or access == "write") and _denied(self.root, rule.pattern)(_folded(f"{path}/")):
                 return rule
         return None
 
-    def denying(self, tool: str, permissions: Iterable[Permission]) -> Rule | None:
-        """The rule that forbids a call with these needs."""
-        own = [rule for rule in self.deny if rule.names(tool) and not rule.on_paths]
-        found = [rule for rule in own if not rule.pattern]
-        for permission in permissions:
-            found += [
-                rule
-                for rule in own
-                for text in (permission.subject, *permission.aliases)
-                if matches(rule.pattern, text)
-            ]
-            if permission.access:
-                found += filter(None, (self.denying_path(path, permission.access) for path in permission.paths))
-        return found[0] if found else None
+    def denying(self, tool: str, permissions: Sequence[Permission]) -> Rule | None:
+        """The rule that forbids a call with these permissions."""
+        own = [rule for rule in self.deny if rule.names(tool)]
+        if any(isinstance(permission, PathPermission) for permission in permissions):
+            globs = {rule for rule, _ in self.on_paths}
+            own = [rule for rule in own if rule not in globs]
+        texts = [text for permission in permissions for text in (permission.subject, *permission.aliases)]
+        for rule in own:
+            if not rule.pattern or any(matches(rule.pattern, text) for text in texts):
+                return rule
+        found = (self.denying_path(path, file.access) for file in files_of(permissions) for path in file.paths)
+        return next(filter(None, found), None)
 
     def covers(self, rule: Rule, tool: str, permission: Permission) -> bool:
-        """Whether the allow rule `rule` gives leave for `need`."""
-        if not rule.names(tool) or permission.exact:
+        """Whether the allow rule `rule` grants `permission`."""
+        if not rule.names(tool):
             return False
-        if rule.tool in READERS + WRITERS:
+        if isinstance(permission, PathPermission) and rule.tool == tool:
             root = literal_path(str(self.root))
             pattern = os.path.normpath(os.path.join(root, os.path.expanduser(rule.pattern)))
-            named = pattern.removeprefix(f"{root}/").startswith(permission.named)
-            return named and bool(permission.paths and _at_or_below(pattern)(f"{permission.paths[0]}/"))
-        if rule.pattern in ("", "*"):
-            return not permission.named or tool == "shell"
-        return (
-            not permission.opaque
-            and rule.pattern.startswith(permission.named)
-            and matches(rule.pattern, permission.subject)
-        )
+            is_named = pattern.removeprefix(f"{root}/").startswith(permission.required_prefix)
+            return is_named and bool(_at_or_below(pattern)(f"{permission.paths[0]}/"))
+        matches_anything = rule.pattern in ("", "*")
+        if isinstance(permission, CommandPermission):
+            if permission.exact or (permission.opaque and not matches_anything):
+                return False
+            if matches_anything:
+                return True
+        pattern = rule.pattern or "*"
+        return pattern.startswith(permission.required_prefix) and matches(pattern, permission.subject)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A command's needs as things stand: with this sandbox or none, this git history and these checkpoints."""
+"""A command's permissions as things stand: with this sandbox or none, this git history and these checkpoints."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.core.action import Check, Permission, Risk
+from tui_agent.core.action import Check, CommandPermission, Risk
 from tui_agent.core.changes import Footprint
 from tui_agent.core.errors import ToolError
 from tui_agent.shell.analysis.judge import LineAnalysis, Search
@@ -29,7 +29,7 @@ _READING = (Risk.NONE, Risk.HARMLESS_COMMAND, Risk.READING_COMMAND)
 class Assessment(Struct, frozen=True):
     """What a command needs, why it is destructive if it is, and what it touches and checks."""
 
-    permissions: tuple[Permission, ...]
+    permissions: tuple[CommandPermission, ...]
     warning: str
     footprint: Footprint
     checks: tuple[Check, ...]
@@ -73,7 +73,7 @@ def _judge(command: str, sandbox: Sandbox) -> LineAnalysis:
     return LineAnalysis(command, sandbox.workspace, {"read": [*map(resolve, settings.read), *write], "write": write})
 
 
-async def _guard_searches(permissions: list[Permission], searches: list[Search], sandbox: Sandbox) -> None:
+async def _guard_searches(permissions: list[CommandPermission], searches: list[Search], sandbox: Sandbox) -> None:
     """Keep wildcard rules from covering a search that, outside the sandbox, could print a hidden file."""
     try:
         hidden = await sandbox.hidden_paths()
@@ -99,7 +99,9 @@ def _exposing(searches: list[Search], hidden: list[str], root: Path) -> list[Sea
     return exposing
 
 
-async def _guard_history(permissions: list[Permission], git_reads: list[tuple[int, bool]], sandbox: Sandbox) -> None:
+async def _guard_history(
+    permissions: list[CommandPermission], git_reads: list[tuple[int, bool]], sandbox: Sandbox
+) -> None:
     """Make git ask where it could print a secret, or where the sandbox will keep the repository from it."""
     above = sandbox.repository_is_above()
     may_write = any(permission.risk is Risk.COMMAND for permission in permissions)
@@ -119,8 +121,8 @@ async def _guard_history(permissions: list[Permission], git_reads: list[tuple[in
         )
 
 
-def _unconfined(permissions: list[Permission], why: str, spare_filters: bool) -> list[Permission]:
-    """The same needs with no sandbox behind them. Beside a part that asks anyway, `| tail` may stay harmless."""
+def _unconfined(permissions: list[CommandPermission], why: str, spare_filters: bool) -> list[CommandPermission]:
+    """The same permissions with no sandbox behind them. Beside a part that asks anyway, `| tail` may stay harmless."""
     asks_anyway = any(permission.risk not in (Risk.NONE, Risk.HARMLESS_COMMAND) for permission in permissions)
     kept = (Risk.HARMLESS_COMMAND,) if spare_filters and asks_anyway else ()
     return [

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tui_agent.core.action import Check, Risk
+from tui_agent.core.action import Risk
 from tui_agent.core.changes import Footprint
 from tui_agent.shell.analysis import programs
 from tui_agent.shell.analysis.places import Places
@@ -19,19 +19,12 @@ _UNPACKING = re.compile(r"unzip .*|7z [ex] .*|(bsd)?tar (\w*x\w*|(.* )?(-\w*x\w*
 _READ_NO_CONTENT = ("ls", "du", "tree", "stat", "test", "wc", "file", "realpath", "readlink")
 _LARGE_OUTPUT = re.compile(r"(seq|truncate|head|printf) .*\d(\d{5}|[kKMGT]).*|dd .*")
 _QUOTED = re.compile(r"""["']([\w./-]+)["']""")
-_CHECKERS = re.compile(
-    r"py\.?test|unittest|tox|nox|mypy|(based)?pyright|flake8|pylint|tsc|eslint|jest|vitest|mocha|rspec|phpunit|ctest"
-    r"|rubocop|shellcheck|golangci-lint|(.*[_-])?(tests?|check|lint)([_.-].*)?"
-)
-_TASK_RUNNERS = re.compile(r"make|just|task|rake|ninja|mvnw?|gradlew?|bazel|mix|swift|zig|deno|bun|ruff|biome|hatch")
-_CHECK_TASKS = re.compile(r"((.*[:_-])?(tests?|check|typecheck|lint|build)([:_-].*)?|vet|clippy|verify|nextest)")
 
 
 class Tracker:
-    """Collects a line's footprint and checks, part by part."""
+    """Collects a line's footprint, part by part."""
 
     def __init__(self, places: Places) -> None:
-        self.checks: list[Check] = []
         self._places = places
         self._writes: list[Path] = []
         self._names: list[Path] = []
@@ -88,10 +81,6 @@ class Tracker:
         if not (fixed and programs.writes_only_operands(name, effect)):
             self._complete = False
             self._names_sources &= fixed and (name in _FETCHERS or _COPIERS.fullmatch(name) is not None)
-        if check := _check_name(argv):
-            self.checks.append(Check(check))
-        elif name != "tee":  # it only keeps a check's output
-            self.checks = [Check(earlier.name, outdated=True) for earlier in self.checks]
 
     def _size(self, paths: Sequence[str]) -> int:
         places = (os.path.join(folder, path) for path in paths for folder in self._places.folders)
@@ -118,16 +107,3 @@ def _real(paths: Iterable[str]) -> list[Path]:
         if os.path.islink(path):
             places.append(Path(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
     return places
-
-
-def _check_name(argv: Sequence[str]) -> str:
-    """A name for the test, lint or build that this command runs, the same whatever its options. Else ""."""
-    name, *words = map(os.path.basename, [argv[0], *programs.operands(argv[1:])])
-    if programs.INTERPRETERS.fullmatch(name) and words and "-c" not in argv and not _TASK_RUNNERS.fullmatch(name):
-        name, *words = words
-    if _CHECKERS.fullmatch(name) or (name == "make" and not words):
-        return name
-    if _TASK_RUNNERS.fullmatch(name) or (programs.FAMILIES.fullmatch(name) and name != "git"):
-        task = next((word for word in words if word != "run"), "")
-        return f"{name} {task}" if _CHECK_TASKS.fullmatch(task) else ""
-    return ""

@@ -1,4 +1,4 @@
-"""What each part of a command line needs leave for, given a working sandbox.
+"""What each part of a command line needs permission for, given a working sandbox.
 
 This decides only what asks. What a command that nobody approved can reach is up to the sandbox.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.core.action import Permission, Risk
+from tui_agent.core.action import CommandPermission, Risk
 from tui_agent.core.policy.rules import literal
 from tui_agent.shell.analysis import programs, wrappers
 from tui_agent.shell.analysis.checks import Checks, hides_status
@@ -30,7 +30,7 @@ _NOTHING = Word("true", "true")
 
 
 class Search(Struct, frozen=True):
-    """A place from which the part with the need at `index` may print any file."""
+    """A place from which the part with the permission at `index` may print any file."""
 
     index: int
     top: str
@@ -38,10 +38,10 @@ class Search(Struct, frozen=True):
 
 
 class LineAnalysis:
-    """The needs of one command line. `losses` and `git_reads` point at those that further facts may raise."""
+    """The permissions of one command line. `losses` and `git_reads` point at those that further facts may raise."""
 
     def __init__(self, line: str, workspace: Workspace, granted: Granted) -> None:
-        self.permissions: list[Permission] = []
+        self.permissions: list[CommandPermission] = []
         self.warnings: list[str] = []
         self.losses: list[tuple[int, Path]] = []
         """The index of a need, and an existing path whose content that part destroys."""
@@ -62,13 +62,13 @@ class LineAnalysis:
         # Even a comment is not run unconfined for free.
         if all(permission.risk is Risk.NONE for permission in self.permissions):
             self.permissions.append(
-                Permission(Risk.READING_COMMAND, line, "runs a command", opaque=True, span=(0, len(line)))
+                CommandPermission(Risk.READING_COMMAND, line, "runs a command", opaque=True, span=(0, len(line)))
             )
 
     def _part(self, part: LinePart, depth: int, hidden: bool = False) -> None:
         """`hidden` says that an inner shell keeps this part's exit code to itself."""
         self.checks.start(part)
-        permission = Permission(Risk.COMMAND, part.text, opaque=True, span=part.span)
+        permission = CommandPermission(Risk.COMMAND, part.text, opaque=True, span=part.span)
         match part.kind:
             case "command":
                 self._command(part, depth, hidden)
@@ -84,14 +84,14 @@ class LineAnalysis:
 
     def _unparsed(self, part: LinePart) -> None:
         reason, spellings = "could not be parsed", loose_aliases(part.text)
-        permission = Permission(
+        permission = CommandPermission(
             Risk.OUTSIDE, part.text, reason, opaque=True, unparsed=True, aliases=spellings, span=part.span
         )
         self.permissions.append(permission)
         self.tracker.add_unknown()
         self.checks.add_write()
 
-    def _redirect(self, part: LinePart, permission: Permission) -> None:
+    def _redirect(self, part: LinePart, permission: CommandPermission) -> None:
         (word,) = part.words
         paths = [match.value for match in self._places.expand(word)]
         if all(map(DEVICES.fullmatch, paths)):
@@ -124,11 +124,11 @@ class LineAnalysis:
         if effect.risk in _WRITING:
             self.checks.add_program([word.value for word in argv], self._places.folders[0], hidden)
         inner = wrappers.inner_parts(name, args, part)
-        permission = Permission(
+        permission = CommandPermission(
             effect.risk,
             part.text,
             effect.reason,
-            named=_must_name(part.words, wrapping, effect.flag),
+            required_prefix=_must_name(part.words, wrapping, effect.flag),
             opaque=bool(inner) or wrapping.hijacks or any(word.dynamic for word in part.words),
             aliases=aliases([word.value for word in part.words], wrapping.start),
             span=part.span,
@@ -173,7 +173,7 @@ class LineAnalysis:
             effect = effect.at_least(Effect(Risk.OUTSIDE, "destroys files that cannot be listed first"))
         return effect.at_least(wrapping.effect)
 
-    def _add(self, permission: Permission, effect: Effect) -> None:
+    def _add(self, permission: CommandPermission, effect: Effect) -> None:
         self.losses += [
             (len(self.permissions), Path(os.path.realpath(path))) for path in self._places.existing(effect.destroys)
         ]

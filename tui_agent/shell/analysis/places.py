@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tui_agent.core.action import Access, Permission, Risk
+from tui_agent.core.action import Access, CommandPermission, Risk
 from tui_agent.core.policy.rules import literal
 from tui_agent.shell.analysis.parse import Word
 from tui_agent.shell.analysis.programs import Effect
@@ -40,7 +40,7 @@ class Places:
 
     def enter(self, target: str, surely: bool) -> bool:
         """Follow a `cd`, and say whether the folders are still few enough to follow."""
-        places = [settle(path) for path in self.spread([target]) for settle in (os.path.normpath, os.path.realpath)]
+        places = [resolve(path) for path in self.spread([target]) for resolve in (os.path.normpath, os.path.realpath)]
         places = [place for place in places if os.path.isdir(place) and os.access(place, os.X_OK)]
         folders = list(dict.fromkeys(places if surely and places else places + self.folders))
         self.folders = folders[:_FOLDERS]
@@ -54,14 +54,14 @@ class Places:
             matches.append(UNKNOWN)
         return matches or [word]
 
-    def permissions(self, part: Permission, effect: Effect) -> Iterator[Permission]:
-        """A need for each of the part's paths that asks, or that a deny rule forbids."""
+    def permissions(self, part: CommandPermission, effect: Effect) -> Iterator[CommandPermission]:
+        """A permission for each of the part's paths that asks, or that a deny rule forbids."""
         for place in self.spread(effect.reads) + self.existing(effect.may_read):
-            yield from self._need(part, place, "read", effect.prints)
+            yield from self._for_path(part, place, "read", effect.prints)
         for place in self.existing(effect.names):
-            yield from self._need(part, place, "read", effect.prints, merely_named=True)
+            yield from self._for_path(part, place, "read", effect.prints, merely_named=True)
         for place in self.spread([*effect.writes, *effect.destroys]):
-            yield from self._need(part, place, "write")
+            yield from self._for_path(part, place, "write")
 
     def searched(self, effect: Effect) -> list[str]:
         """The real places from which a part may print any file. It is "/" if they cannot be listed."""
@@ -91,9 +91,9 @@ class Places:
         places = dict.fromkeys(os.path.join(cwd, path) for path in paths for cwd in self.folders)
         return [place for place in places if len(place) < _LONGEST and not DEVICES.fullmatch(place)]
 
-    def _need(
-        self, part: Permission, place: str, access: Access, prints: bool = False, merely_named: bool = False
-    ) -> Iterator[Permission]:
+    def _for_path(
+        self, part: CommandPermission, place: str, access: Access, prints: bool = False, merely_named: bool = False
+    ) -> Iterator[CommandPermission]:
         workspace = self._workspace
         permission = workspace.permission(place, access)
         real = permission.paths[0]
@@ -110,10 +110,9 @@ class Places:
                 risk=risk,
                 reason=f"{permission.reason} ({permission.subject})",
                 pattern=None if part.opaque else spelling,
-                named=spelling,
+                required_prefix=spelling,
                 exact=prints and is_secret,
-                access=access,
-                paths=permission.paths,
+                file=permission,
             )
         elif any(workspace.rules.denying_path(path, access) for path in permission.paths):
-            yield Permission(Risk.NONE, part.subject, access=access, paths=permission.paths, span=part.span)
+            yield CommandPermission(Risk.NONE, part.subject, file=permission, span=part.span)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from tui_agent.core.action import Permission, Risk
+from tui_agent.core.action import CommandPermission, Risk
 from tui_agent.core.policy.rules import literal
 from tui_agent.shell.analysis import programs
 from tui_agent.shell.analysis.git_commands import subcommand_at
@@ -39,7 +39,7 @@ def loose_aliases(text: str) -> tuple[str, ...]:
 
 
 def narrowest_pattern(
-    permission: Permission, words: Sequence[Word], start: int, effect: Effect, cwd: str
+    permission: CommandPermission, words: Sequence[Word], start: int, effect: Effect, cwd: str
 ) -> str | None:
     """The program, its subcommands and `*`; or only this very command, where a wildcard would allow too much."""
     if permission.opaque:

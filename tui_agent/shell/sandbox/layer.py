@@ -6,11 +6,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from tui_agent.core.changes import FileState
 from tui_agent.core.text import shown
-from tui_agent.workspace.diffs import unified
 from tui_agent.workspace.files import FileError, read_bytes
 from tui_agent.workspace.paths import PROTECTED, Workspace
-from tui_agent.workspace.text import decode, is_binary
+from tui_agent.workspace.text import is_binary
+from tui_agent.workspace.versions import Version, describe
 
 MAX_FILE = 1 << 20
 MAX_DIFF = 500_000
@@ -48,25 +49,26 @@ def _differences(root: Path, upper: Path) -> Iterator[tuple[str, Path | None, Pa
 
 def _describe(label: str, old: Path | None, new: Path | None, show: bool) -> str:
     """No line starts with a name or is broken by one, so that no name can pass for a part of a diff."""
-    name, was, now = shown(label), _mode(old), _mode(new)
-    modes = f"Mode of {name}: {was:o} -> {now:o}\n" if was and now and was != now else ""
-    if stat.S_ISDIR(was) and stat.S_ISDIR(now):
-        return modes
-    before, after = (_content(path) if show else None for path in (old, new))
-    if (old and before is None) or (new and after is None):
-        return f"{modes}{'Changed' if old and new else 'Created' if new else 'Deleted'} {name}\n"
-    return modes + unified(before, after, label)
+    before, after = _version(old, show), _version(new, show)
+    if before and after and "folder" not in {before.kind} ^ {after.kind}:
+        return describe(before, after, label, hidden=False)
+    return f"{'Changed' if old and new else 'Created' if new else 'Deleted'} {shown(label)}\n"
 
 
-def _content(path: Path | None) -> str | None:
-    """The text to compare, or None where there is none to show."""
+def _version(path: Path | None, show: bool) -> Version | None:
+    """None where there is no text to show."""
+    if path is None:
+        return Version()
+    mode = _mode(path)
+    if stat.S_ISDIR(mode):
+        return Version(FileState("folder", mode=stat.S_IMODE(mode)))
     try:
-        if path and path.is_symlink():
-            return f"link to {os.readlink(path)}\n"
-        data = read_bytes(path, MAX_FILE) if path else None
+        data = os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else read_bytes(path, MAX_FILE)
     except (OSError, FileError):
         return None
-    return None if data is None or is_binary(data) else decode(data)
+    if not show or is_binary(data):
+        return None
+    return Version(FileState("link" if stat.S_ISLNK(mode) else "file", mode=stat.S_IMODE(mode)), data)
 
 
 def _mode(path: Path | None) -> int:

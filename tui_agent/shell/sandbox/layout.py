@@ -70,7 +70,7 @@ class Layout:
 
     def survey(self) -> Findings:
         """What has to be hidden or guarded now."""
-        denied = (re.split(r"[^/]*[*?\[]", rule.pattern)[0] for rule in self._workspace.rules.deny if rule.on_paths)
+        denied = (re.split(r"[^/]*[*?\[]", rule.pattern)[0] for rule, _ in self._workspace.rules.on_paths)
         stems = [str(self._workspace.resolve(stem)) for stem in denied]
         stems = [stem for stem in stems if within(stem, self._system) and not within(stem, [self.root])]
         whole = [stem for stem in stems if self._workspace.rules.denying_path(stem, "read")]
@@ -146,8 +146,11 @@ class Layout:
 
     def _still_hidden(self, paths: Iterable[str]) -> list[str]:
         """A secret that the settings name is shown, unless a rule denies it."""
+        workspace = self._workspace
         named = [
-            top for top in self.readable + self.writable if self._workspace.is_secret(top + "/_" * os.path.isdir(top))
+            top
+            for top in self.readable + self.writable
+            if (workspace.is_secret_folder(top) if os.path.isdir(top) else workspace.is_secret(top))
         ]
         denying = self._workspace.rules.denying_path
         return [path for path in paths if not within(path, named) or denying(path, "read") is not None]
@@ -160,7 +163,9 @@ class Layout:
     def _system(self) -> list[str]:
         """The system and the user's toolchains, by their real paths and by the names that they go by."""
         home = os.path.expanduser("~")
-        places = [*_SYSTEM, *_toolchains(home), *[os.path.realpath("/etc/resolv.conf")] * self._settings.network]
+        places = [*_SYSTEM, *_toolchains(home)]
+        if self._settings.network:
+            places.append(os.path.realpath("/etc/resolv.conf"))
         found: list[str] = []
         for place in sorted({os.path.abspath(place) for place in places if os.path.exists(place)}):
             real = os.path.realpath(place)

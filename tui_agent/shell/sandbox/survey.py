@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tui_agent.core.errors import ToolError
 from tui_agent.core.text import count
+from tui_agent.workspace.files import is_recent
 from tui_agent.workspace.paths import PROTECTED, Workspace
 
 MAX_ENTRIES = 1_000_000
@@ -84,9 +85,7 @@ class WorkspaceSurvey:
             return _FolderFindings([folder], dict.fromkeys(filter(os.path.lexists, protected), Guarded()))
 
     def _list(self, folder: str, changed: int) -> _FolderFindings:
-        # A second change within one tick of the file system's clock would leave the same time.
-        tick = 30_000_000 if changed % 10**9 else 2 * 10**9
-        listing = _FolderFindings(changed=changed if time.time_ns() - changed > tick else 0)
+        listing = _FolderFindings(changed=0 if is_recent(changed / 1e9, time.time()) else changed)
         workspace = self._workspace
         with os.scandir(folder) as entries:
             for entry in entries:
@@ -108,7 +107,7 @@ class WorkspaceSurvey:
         if not entry.is_symlink() and not (entry.is_file() or entry.is_dir()):
             return True  # a socket or a pipe leads to a program outside
         is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-        return self._workspace.is_hidden(entry.path + "/_" if is_folder else entry.path)
+        return self._workspace.is_hidden_folder(entry.path) if is_folder else self._workspace.is_hidden(entry.path)
 
 
 def _hard_link(entry: os.DirEntry[str]) -> list[HardLink]:

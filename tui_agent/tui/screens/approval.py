@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 from textual.content import Content
 from textual.screen import Screen
 
-from tui_agent.core.action import Action, Confinement, Rehearsal
+from tui_agent.core.action import Action, CommandPermission, Confinement, Rehearsal
 from tui_agent.core.approval import Approval, Decision
 from tui_agent.core.errors import AgentError
 from tui_agent.core.text import one_line, some
@@ -108,7 +108,7 @@ class ApprovalScreen(Choice[Decision]):
             parts.append(Plain(uncovered, "muted"))
         if action.edit:
             return [*parts, Diff(action.edit.diff, self._dropped, self._hunk if self._hunks > 1 else None)]
-        marks = [permission.span for permission in approval.asking if permission.span and not revised]
+        marks = [part.span for part in approval.asking if isinstance(part, CommandPermission) and not revised]
         whole = marks == [(0, len(action.preview))]
         parts.append(Code(action.preview or action.target, "bash" if action.command else "", () if whole else marks))
         if self._working:

@@ -20,7 +20,7 @@ StatusItem = tuple[int, bool, Span]
 class StatusLine(Painted):
     """On a narrow screen, what matters least is left out first."""
 
-    DEFAULT_CSS = "Status { height: 1; padding: 0 1; }"
+    DEFAULT_CSS = "StatusLine { height: 1; padding: 0 1; }"
 
     def __init__(self, root: Path) -> None:
         super().__init__()
