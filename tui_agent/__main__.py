@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 
 
@@ -21,6 +22,8 @@ def main() -> None:
         sys.exit(141)
     except (AgentError, OSError) as error:
         sys.exit(f"tui-agent: {visible(describe(error))}")
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a Ctrl+C while Python shuts down would print a traceback
 
 
 if __name__ == "__main__":

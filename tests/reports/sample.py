@@ -24,9 +24,9 @@ class Story:
         self.now = time.time() - days_ago * 86_400
         self.add(ev.SystemPrompt, "Be brief.", (ToolSpec("read_file", "Read.", {}),))
 
-    def add(self, kind, *values, after=0, **named):
+    def add(self, event, *values, after=0, **named):
         self.now += after
-        self.log.append(kind(*values, at=self.now, **named))
+        self.log.append(event(*values, at=self.now, **named))
 
     def ask(self, text):
         self._first = self.log.next_step

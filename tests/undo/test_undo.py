@@ -153,7 +153,7 @@ async def test_undo_works_after_a_restart_and_the_model_is_told(steps, root):
     resumed = Steps(root, events)
     await resumed.undo_turn()
     assert (root / "a.txt").read_text() == TEXT
-    undone, note = resumed.events[-2:]
+    undone, note = resumed.log.events[-2:]
     assert isinstance(undone, UndoResult) and isinstance(note, ModelNote) and "Changed: a.txt." in note.text
 
 

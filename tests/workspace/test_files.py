@@ -31,7 +31,9 @@ def test_ascii_that_looks_like_an_escape_encoding_stays_as_it_is(text):
     assert decode(text.encode()) == text
 
 
-@pytest.mark.parametrize("text", ["# Größe\n", "name = 'Müller'\n", "# © 2020\n", "limit = '20 °C'\n"])
+@pytest.mark.parametrize(
+    "text", ["# Größe\n", "name = 'Müller'\n", "# Copyright © 2020 José García\n", "limit = '20 °C'\n"]
+)
 def test_a_few_latin_1_letters_are_read_and_written_as_such(text):
     file = TextFile.of(text.encode("latin-1"))
     assert file.text == text and file.encode("Maß é") == "Maß é".encode("latin-1")

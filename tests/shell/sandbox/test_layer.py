@@ -30,7 +30,7 @@ async def test_a_rehearsal_shows_its_diff_and_changes_nothing(bench, root):
         "Created empty",
         "-x",
         "+link to a",
-        "Mode of run.sh: 100644 -> 100755",
+        "Mode of run.sh: 644 -> 755",
         "+s",
     ]
     assert tree(root) == before and (await bench.run("ls $XDG_CACHE_HOME | wc -l")).text == "0"
