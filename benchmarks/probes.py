@@ -8,6 +8,8 @@ from pathlib import Path
 from statistics import median
 
 from tui_agent import Agent
+from tui_agent.core.changes import Footprint
+from tui_agent.shell.sandbox.sandbox import Invocation
 from tui_agent.workspace.processes import Program, run_process
 
 ROUNDS = 15
@@ -31,7 +33,9 @@ async def sandbox(agent: Agent) -> float:
     """What the sandbox adds to a command."""
     argv, env, output = ["/bin/sh", "-c", "echo ran"], agent.project.environment, []
     bare = await _typical(lambda: run_process(Program(argv, env), 10, output.append))
-    confined = await _typical(lambda: agent.project.sandbox.run(argv, env, 10, output.append, writable=True))
+    confined = await _typical(
+        lambda: agent.project.sandbox.run(Invocation(argv, env, 10, output.append), writable=True)
+    )
     assert b"".join(output) == b"ran\n" * 2 * ROUNDS, output
     return confined - bare
 
@@ -42,7 +46,9 @@ async def checkpoint(agent: Agent, step: str, name: str) -> float:
     original = path.read_text()
 
     async def change() -> None:
-        taken = await agent.project.checkpointer.take(path if step == "edit" else None)
+        taken = await agent.project.checkpointer.take(
+            **{"file": path} if step == "edit" else {"footprint": Footprint()}
+        )
         path.write_text(f"{original}# {time.monotonic_ns()}\n")
         changes = await taken.changes()
         assert [file.path for file in changes.files] == [name] and not changes.gaps, changes

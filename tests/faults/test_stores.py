@@ -74,3 +74,23 @@ def test_a_command_that_fills_the_disk_can_be_undone(trial, launcher, server, tm
     trial.start("undo", "--yes")
     trial.finish()
     assert notes.read_text() == "mine", trial.output
+
+
+async def test_a_store_that_fails_during_the_approval_is_asked_about_again(make_agent, server, root, monkeypatch):
+    monkeypatch.setattr(blobs, "BUSY_SECONDS", 0.05)
+    (root / "notes").write_text("one")
+    (root / "script").write_text("echo two > notes")
+    BlobStore(root).prepare()
+    server.says(call("shell", command="sh script"), "Done.")
+    obstacles = []
+    with closing(sqlite3.connect(BlobStore(root).path)) as other:
+
+        def approve_once(approval):
+            obstacles.append(approval.coverage.obstacle)
+            if not other.in_transaction:
+                (root / "notes").write_text("saved meanwhile")
+                other.execute("BEGIN EXCLUSIVE")
+            return len(obstacles) == 1
+
+        await make_agent(approve=approve_once).run("Go.")
+    assert not obstacles[0] and "locked" in obstacles[1] and (root / "notes").read_text() == "saved meanwhile"

@@ -98,8 +98,8 @@ async def test_a_second_holder_is_told_who_has_it_and_can_fork(saved, make_agent
     holder = make_agent(resume="latest")
     with pytest.raises(InUse, match=f"process {os.getpid()}"):
         make_agent(resume=holder.id)
-    fork = make_agent(resume=holder.conversation.path.stem, fork=True)
-    assert fork.conversation.path.stem != holder.conversation.path.stem
+    fork = make_agent(resume=holder.id, fork=True)
+    assert fork.conversation.path.stem != holder.id
     assert conversations.read(fork.conversation.path)[0][1:] == holder.log.events[1:]
 
 

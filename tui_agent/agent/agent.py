@@ -77,7 +77,8 @@ class Agent:
         self._started = False
         self._slot = TaskSlot()
         conversation, options = self._load(resume, fork and bool(resume)), self.project.options
-        self._wire(conversation, options.get("mode") or self._resumed_mode(conversation, self.project.settings.mode))
+        mode = self.project.settings.mode
+        self._wire(conversation, mode if options.get("mode") else conversation.resumed_mode(mode, bool(approve)))
         if not (options.get("model") or options.get("base_url")):
             self._models.main_name = self.transcript.model
 
@@ -224,7 +225,7 @@ class Agent:
                 await uncancellable(loading)
             conversation = loading.result()
             self._conversation.close()
-            self._wire(conversation, self._resumed_mode(conversation, self.mode))
+            self._wire(conversation, conversation.resumed_mode(self.mode, bool(self._approver)))
             if self.transcript.model not in ("", self._models.main_name):
                 try:
                     await self._models.switch(self.transcript.model)
@@ -350,11 +351,6 @@ class Agent:
             return self._conversation.fork(self._save) if fork else Conversation.new(self.project, self._save)
         conversation = Conversation.resume(self.project, resume, save=self._save and not fork)
         return conversation.fork(self._save) if fork else conversation
-
-    def _resumed_mode(self, conversation: Conversation, present: Mode) -> Mode:
-        """The mode that a conversation was left in. With nobody there to see it, that never allows more."""
-        left = conversation.log.transcript.mode or present
-        return left if self._approver else min(left, present, key=MODES.index)
 
     def _wire(self, conversation: Conversation, mode: Mode) -> None:
         """Build what lasts as long as one conversation."""

@@ -7,9 +7,10 @@ from pathlib import Path
 from tui_agent.agent.project import Project
 from tui_agent.core.approval import RuleScope
 from tui_agent.core.errors import AgentError
-from tui_agent.core.events import ConversationStart, Event, RuleChange, ToolResult, UserNotice, UserPrompt
+from tui_agent.core.events import ConversationStart, Event, Mode, RuleChange, ToolResult, UserNotice, UserPrompt
 from tui_agent.core.log.log import Log
 from tui_agent.core.loop.calls import close_open_steps
+from tui_agent.core.policy.policy import MODES
 from tui_agent.core.policy.rules import Rule
 from tui_agent.store import conversations
 from tui_agent.store.conversations import ConversationFile, SavedAttachments
@@ -68,6 +69,11 @@ class Conversation:
     def saved(self) -> bool:
         """Whether all of it is on disk, so that it can be resumed."""
         return bool(self._file and self._file.saved)
+
+    def resumed_mode(self, present: Mode, attended: bool) -> Mode:
+        """The mode that it was left in. Unless someone is there to see it, that never allows more than `present`."""
+        left = self.log.transcript.mode or present
+        return left if attended else min(left, present, key=MODES.index)
 
     def granted(self) -> dict[str, RuleScope]:
         """The allow rules that the user has added. A folder's are in our data folder, out of the tools' reach."""

@@ -23,7 +23,7 @@ from tui_agent.core.text import count, one_line
 from tui_agent.models.connect import endpoint_of, with_keys
 from tui_agent.models.server.model import ServerModel, chat_models
 from tui_agent.models.wire.errors import Refusal
-from tui_agent.workspace.http import read_capped
+from tui_agent.workspace.files import read_capped
 
 PORTS_VARIABLE = "TUI_AGENT_PROBE_PORTS"
 PROBE_SECONDS = 1.0

@@ -13,7 +13,7 @@ from tui_agent.core.errors import ToolError
 from tui_agent.core.policy.rules import literal
 from tui_agent.core.text import count, one_line
 from tui_agent.core.tool import tool
-from tui_agent.workspace.http import read_capped
+from tui_agent.workspace.files import read_capped
 from tui_agent.workspace.text import BOM, encoding_of
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ _Change = tuple[int, int, int, int]
 """The start and end of some old lines, then of the new lines that take their place."""
 
 
-class Diff(NamedTuple):
+class UnifiedDiff(NamedTuple):
     """A unified diff and its size."""
 
     text: str = ""
@@ -22,16 +22,16 @@ class Diff(NamedTuple):
     removed: int = 0
 
 
-def compare(before: str | None, after: str | None, label: str) -> Diff:
+def compare(before: str | None, after: str | None, label: str) -> UnifiedDiff:
     """The diff of two texts, empty if nothing changed. None is an absent file."""
     if before == after:
-        return Diff()
+        return UnifiedDiff()
     old, new = split_lines(before or ""), split_lines(after or "")
     hunks = _hunks(old, new)
     lines = [f"--- {_name('a', label, before)}\n+++ {_name('b', label, after)}\n"]
     for hunk in hunks:
         lines += _render(hunk, old, new)
-    return Diff("".join(lines), len(hunks), *_counts([change for hunk in hunks for change in hunk]))
+    return UnifiedDiff("".join(lines), len(hunks), *_counts([change for hunk in hunks for change in hunk]))
 
 
 def unified(before: str | None, after: str | None, label: str) -> str:

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import AsyncIterable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -107,3 +108,13 @@ def is_recent(changed: float, now: float) -> bool:
     """Whether a second change could still leave a file with the same timestamp."""
     tick = 0.05 if changed % 1 else 2.0  # some file systems count whole seconds, or pairs of them
     return changed > now - tick
+
+
+async def read_capped(chunks: AsyncIterable[bytes], limit: int) -> bytes:
+    """A stream's bytes, or the first `limit + 1` bytes if it is longer."""
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > limit:
+            break
+    return bytes(body[: limit + 1])

@@ -41,6 +41,7 @@ class Gate:
         self._traits = traits
         self._arguments = arguments
         self._hook_context = ""
+        self._told_of_store = False
 
     async def admit(self, action: Action, approved: bool = False) -> Permit:
         """`approved` is for a call that the user typed themselves."""
@@ -62,8 +63,7 @@ class Gate:
             if not (checkpoint and checkpoint.store_problem) or self._policy.yolo:
                 return self._allow(action, ruling, checkpoint)
             checkpoint.abandon()
-            permission = Permission(Risk.OUTSIDE, reason=f"could not be undone ({checkpoint.store_problem})")
-            ruling = Ruling("ask", confinement=ruling.confinement, asking=(permission,), remedy="--yolo")
+            ruling = self._uncaptured(checkpoint, ruling.confinement)
         async with runtime.asking:
             return await self._ask(action, ruling)
 
@@ -96,7 +96,8 @@ class Gate:
                 Ruling("refuse", "nobody", remedy=ruling.remedy), f"Denied: {said}. {prompts.NO_WORKAROUND}"
             )
         runtime.log.append(ApprovalRequest(step.number, ruling.reason, parent=step.parent))
-        decision = await runtime.approver.approve(await self._approval(action, ruling))
+        approval = await self._approval(action, ruling)
+        decision = await runtime.approver.approve(approval)
         note = f"The user says: {decision.note}" if decision.note else ""
         if not decision.allow:
             self._policy.refused.update(
@@ -112,6 +113,9 @@ class Gate:
             await self._screen(action)
         confinement = ruling.confinement if decision.confinement == "none" else decision.confinement
         checkpoint = await self._checkpoint(action, confinement)
+        if checkpoint and checkpoint.store_problem and not approval.coverage.obstacle and not self._told_of_store:
+            checkpoint.abandon()  # they approved a step that could be undone
+            return await self._ask(action, self._uncaptured(checkpoint, confinement))
         return self._allow(action, Ruling("run", "user", confinement=confinement), checkpoint, note)
 
     async def _approval(self, action: Action, ruling: Ruling) -> Approval:
@@ -145,6 +149,12 @@ class Gate:
         if action.revision and (hooked := await self._runtime.hooks.before_tool(self._use(action))).objection:
             raise AgentError(f"Your hook blocks this command: {hooked.objection}")
         return await action.rehearse(RunContext(self._step.number, "workspace"))
+
+    def _uncaptured(self, checkpoint: Checkpoint, confinement: Confinement) -> Ruling:
+        """The question for a step whose checkpoint could not be saved."""
+        self._told_of_store = True
+        permission = Permission(Risk.OUTSIDE, reason=f"could not be undone ({checkpoint.store_problem})")
+        return Ruling("ask", confinement=confinement, asking=(permission,), remedy="--yolo")
 
     def _remember(self, decision: Decision) -> None:
         for rule in decision.rules:

@@ -70,7 +70,7 @@ class McpServers:
         try:
             async with asyncio.timeout(timeout):
                 for server in self._servers if self._tasks else ():
-                    await server.settled.wait()
+                    await server.tried.wait()
         except TimeoutError:
             for server in self._servers:
                 if server.state == "connecting":
@@ -119,7 +119,7 @@ class _ManagedServer:
 
     def start(self, workspace: Workspace, environment: dict[str, str]) -> asyncio.Task[None]:
         self.state, self.detail = "connecting", ""
-        self.settled = asyncio.Event()  # a new one, since an event belongs to one loop
+        self.tried = asyncio.Event()  # a new one, since an event belongs to one loop
         task = asyncio.create_task(self._serve(workspace, environment))
         task.add_done_callback(self._ended)
         return task
@@ -157,7 +157,7 @@ class _ManagedServer:
     def _become(self, state: State, connection: "Connection | None", descriptions: list[ToolDescription]) -> None:
         self.state, self._connection, self.descriptions = state, connection, descriptions
         self._on_change()
-        self.settled.set()
+        self.tried.set()
 
 
 def _import_client() -> None:

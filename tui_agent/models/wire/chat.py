@@ -54,7 +54,7 @@ class ChatCompletions:
         return body | {"messages": messages}
 
     def reader(self, stream: Stream) -> ReplyBuilder:
-        return _Reader(stream)
+        return _ChatReply(stream)
 
 
 def billed(usage: Json) -> Billed:
@@ -112,7 +112,7 @@ class _OpenCall(Struct):
     extra: Any = None
 
 
-class _Reader(ReplyBuilder):
+class _ChatReply(ReplyBuilder):
     """Accumulates chunks. Any field may be missing, and an empty one counts as missing."""
 
     def __init__(self, stream: Stream) -> None:

@@ -16,7 +16,7 @@ from tui_agent.models.wire.reply import ReplyBuilder
 from tui_agent.models.wire.request import PROTOCOLS
 from tui_agent.models.wire.sse import EventReader
 from tui_agent.models.wire.values import dump, parse
-from tui_agent.workspace.http import read_capped
+from tui_agent.workspace.files import read_capped
 
 if TYPE_CHECKING:
     import httpx2

@@ -60,7 +60,7 @@ class Responses:
         }
 
     def reader(self, stream: Stream) -> ReplyBuilder:
-        return _Reader(stream)
+        return _ResponsesReply(stream)
 
 
 def _content(content: UserMessage | CallResult, request: Request) -> str | list[Json]:
@@ -89,7 +89,7 @@ def _exchange(exchange: Exchange, request: Request) -> list[Json]:
     ]
 
 
-class _Reader(ReplyBuilder):
+class _ResponsesReply(ReplyBuilder):
     """Shows the deltas, and builds the reply from the finished items."""
 
     def __init__(self, stream: Stream) -> None:

@@ -21,7 +21,7 @@ _THREAD = ThreadPoolExecutor(1)
 class Markdown:
     """One text that grows. However it arrives, the lines are the same.
 
-    The unsettled end is parsed after a `context`: the few earlier lines that open the blocks which it is inside.
+    The unfinished end is parsed after a `context`: the few earlier lines that open the blocks which it is inside.
     """
 
     def __init__(self) -> None:
@@ -57,11 +57,11 @@ class Markdown:
             self._start_over()
         end = len(self._settled_text)
         while True:
-            # What would not settle is parsed again, so slices grow with it.
+            # What is not finished is parsed again, so slices grow with it.
             end += max(_SLICE, end - len(self._settled_text) + sum(map(len, self._context)))
-            unsettled = self._advance(text[len(self._settled_text) : end].split("\n"))
+            unfinished = self._advance(text[len(self._settled_text) : end].split("\n"))
             if end >= len(text):
-                return self._settled + unsettled
+                return self._finished + unfinished
 
     def _collect(self, seconds: float) -> None:
         if self._aside and wait([self._aside[1]], seconds).done:
@@ -69,14 +69,14 @@ class Markdown:
 
     def _start_over(self) -> None:
         self._settled_text = ""
-        self._settled: list[Line] = []
+        self._finished: list[Line] = []
         self._context: list[str] = []
         self._context_shown = 0
 
     def _advance(self, tail: list[str]) -> list[Line]:
-        """Parse what follows the settled text, settle as much of it as is safe, and return the lines of the rest."""
+        """Parse what follows the finished text, keep what can no longer change, and return the lines of the rest."""
         first, shown, table = len(self._context), self._context_shown, None
-        if self._settled and isinstance(last := self._settled[-1], TableRow):
+        if self._finished and isinstance(last := self._finished[-1], TableRow):
             table, last.table.wanted = last.table, last.wanted
         source = [*self._context, *(line.removesuffix("\r") for line in tail)]
         blocks = Blocks(source, first, table)
@@ -88,7 +88,7 @@ class Markdown:
             trial = Blocks([*context, *source[line : line + 2]], len(context))
             if trial.state(len(context)) == blocks.state(line):
                 self._settled_text += "\n".join(tail[: line - first]) + "\n"
-                self._settled += blocks.lines[shown : restart.shown]
+                self._finished += blocks.lines[shown : restart.shown]
                 self._context, self._context_shown = context, trial.restarts[len(context)].shown
                 return blocks.lines[restart.shown :]
         return blocks.lines[shown:]

@@ -17,11 +17,11 @@ from tui_agent.core.text import one_line
 from tui_agent.tui.keymap import Keymap
 from tui_agent.tui.themes import palette
 from tui_agent.tui.widgets.document import Document, Part
-from tui_agent.tui.widgets.editor import SETTLE, Editor, Field
+from tui_agent.tui.widgets.editor import NEXT_KEY_WAIT, Editor, Field
 from tui_agent.tui.widgets.rows import Menu
 
 GUARD = 0.4
-"""Seconds for which a dialog that came unbidden ignores keys."""
+"""Seconds for which a dialog opened by the agent ignores keys."""
 
 T = TypeVar("T")
 
@@ -110,12 +110,12 @@ class Choice(Frame[T]):
             # Letters that are no answer, or that come in a rush, are a sentence meant for the prompt.
             self._hold_off()
         elif event.time >= self._deaf_until and key and (key in self.keys or key == "escape"):
-            self._pending = self.set_timer(SETTLE if self.guard else 0.001, lambda: self._settled(key))
+            self._pending = self.set_timer(NEXT_KEY_WAIT if self.guard else 0.001, lambda: self._accept(key))
 
     def pressed(self, key: str) -> None:
         raise NotImplementedError
 
-    def _settled(self, key: str) -> None:
+    def _accept(self, key: str) -> None:
         self._pending = None
         self.pressed(key)
 

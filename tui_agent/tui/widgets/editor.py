@@ -11,9 +11,10 @@ from tui_agent.tui.keymap import Keymap
 
 BURST = 0.008
 """Keys closer together than this were not typed: they are a paste in a terminal that does not mark pastes."""
-STUMBLE = 0.04
+BURST_GAP = 0.04
 """Once such a paste has begun, a gap this long does not end it: a busy machine or a slow link makes them."""
-SETTLE = 0.05
+NEXT_KEY_WAIT = 0.05
+"""Seconds to wait for another key, before one that may be part of a paste takes effect."""
 LARGE_PASTE = 1_000
 _MOST_SHOWN, _LONGEST_LINE = 20_000, 8_000  # in characters and in bytes; with more, every key would lag
 
@@ -55,7 +56,7 @@ class Editor(TextArea):
 
     async def on_key(self, event: events.Key) -> None:
         in_burst = event.time < self._burst_until
-        self._burst_until = event.time + (STUMBLE if in_burst else BURST)
+        self._burst_until = event.time + (BURST_GAP if in_burst else BURST)
         text, after_return = _typed(event), self._pending is not None
         if self._pending:
             self._pending.stop()
@@ -79,7 +80,7 @@ class Editor(TextArea):
         elif key not in self._keymap.keys("send"):
             return False
         elif in_burst:
-            self._pending = self.set_timer(SETTLE, self._settle)
+            self._pending = self.set_timer(NEXT_KEY_WAIT, self._send_if_last)
         elif self.document[row][:column].endswith("\\"):
             self.move_cursor(self.replace("\n", (row, column - 1), (row, column)).end_location)
         else:
@@ -90,7 +91,7 @@ class Editor(TextArea):
         self._pending = None
         self.post_message(self.Sent(self.value))
 
-    def _settle(self) -> None:
+    def _send_if_last(self) -> None:
         """Send, unless a key is still on its way here: this follows it through the app's queue and our own."""
         waiting = self._pending
         self.app.call_later(self.call_later, lambda: self.send() if waiting and self._pending is waiting else None)

@@ -2,17 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from textual.message import Message
 
-from tui_agent.tui.finder import best_matches
 from tui_agent.tui.keymap import Keymap
 from tui_agent.tui.widgets.editor import Editor
 from tui_agent.tui.widgets.rows import Menu
 
 MENU_ROWS = 8
+MOST_MATCHES = 50
 Choices = Sequence[tuple[str, str]]
 
 _WORD = re.compile(r"\A/[\w:.-]*\Z|(?<!\S)@[^\s\"]*\Z")
@@ -121,3 +121,23 @@ class Prompt(Editor):
         self._recalled = max(min(self._recalled + by, len(self._history) - 1), 0)
         self.set(self._history[self._recalled])
         return True
+
+
+def best_matches(paths: Sequence[str], typed: str) -> list[str]:
+    """Paths that start with `typed`, then names that do, then paths that hold it, whole or as scattered letters."""
+    typed = typed.lower()
+    holding = [path for path in paths if typed in path.lower()]
+
+    def ranked() -> Iterator[str]:
+        yield from (path for path in holding if path.lower().startswith(typed) and (typed or path[0] != "."))
+        yield from (path for path in holding if path.lower().rstrip("/").rpartition("/")[2].startswith(typed or "/"))
+        yield from holding
+        scattered = re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, typed)))
+        yield from (path for path in paths if scattered.match(path.lower()))
+
+    found: dict[str, None] = {}
+    for path in ranked():
+        found[path] = None
+        if len(found) == MOST_MATCHES:
+            break
+    return list(found)
