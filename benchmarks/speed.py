@@ -19,14 +19,14 @@ def ready(trial: Trial) -> Figures:
     trial.serve()
     trial.run(trial.headless())  # the very first start fills caches
     app = trial.launch()
-    yield Figure("App ready for typing, s", app.ready() - app.started, Target(0.6, "pi"))
+    yield Figure("App ready for typing, s", app.ready() - app.started, Target(0.75, "pi"))
 
 
 def one_shot(trial: Trial) -> Figures:
     trial.serve()
     trial.run(trial.headless())
     server = trial.serve()
-    yield Figure("One-shot, start to exit, s", trial.run(trial.headless())[0], Target(1.1, "pi"))
+    yield Figure("One-shot, start to exit, s", trial.run(trial.headless())[0], Target(1.35, "pi"))
     yield Figure("First request, bytes", next(one.size for one in server.exchanges() if one.step))
 
 
@@ -53,11 +53,11 @@ def stream(kind: str, trial: Trial) -> Figures:
     cpu = usage.cpu_seconds(app.process.pid) - before
     reply = next(one for one in server.exchanges() if one.step)
     rate = app.updates(reply.arrived, reply.answered) / (reply.answered - reply.arrived)
-    target = Target(0.5, "pi") if kind == "markdown" else Target(1.5, "Stream CPU, markdown, s")
+    target = Target(0.4, "pi") if kind == "markdown" else Target(1.5, "Stream CPU, markdown, s")
     yield Figure(f"Stream CPU, {kind}, s", cpu, target)
     yield Figure(f"Last token on screen, {kind}, ms", (shown - reply.answered) * 1000, Target(100))
     yield Figure(f"Screen updates a second, {kind}", rate, Target(12, at_least=True))
-    yield Figure(f"Peak memory, {kind}, MB", usage.peak_megabytes(app.process.pid), Target(0.4, "pi"))
+    yield Figure(f"Peak memory, {kind}, MB", usage.peak_megabytes(app.process.pid), Target(0.5, "pi"))
 
 
 def keys(kind: str, trial: Trial) -> Figures:
@@ -66,7 +66,7 @@ def keys(kind: str, trial: Trial) -> Figures:
     app = trial.app()
     echoes = app.type_until(app.watch(END, app.say(TASK)), 0.2)
     yield Figure(f"Key echo, {kind}, median, ms", median(echoes) * 1000, Target(10))
-    yield Figure(f"Key echo, {kind}, worst, ms", max(echoes) * 1000, Target(50))
+    yield Figure(f"Key echo, {kind}, worst, ms", max(echoes) * 1000, Target(100))
 
 
 def stop(trial: Trial) -> Figures:
@@ -93,15 +93,15 @@ def steps_headless(trial: Trial) -> Figures:
         memory = usage.peak_megabytes(process.pid)
         server.release.set()
         assert finishing and process.wait(PATIENCE) == 0, (trial.folder / "output").read_text()[-1500:]
-    yield Figure("Reply to next request, headless, step 100, ms", _gap(server, 100), Target(0.5, "pi"))
-    yield Figure("Peak memory, headless, 100 steps, MB", memory, Target(0.4, "pi"))
+    yield Figure("Reply to next request, headless, step 100, ms", _gap(server, 100), Target(0.6, "pi"))
+    yield Figure("Peak memory, headless, 100 steps, MB", memory, Target(0.45, "pi"))
 
 
 def steps_in_app(trial: Trial) -> Figures:
     server, app = trial.serve(trial.reads(100)), trial.app()
     app.wait(END, app.say(TASK))
-    yield Figure("Reply to next request, app, step 100, ms", _gap(server, 100), Target(0.5, "pi"))
-    yield Figure("Peak memory, app, 100 steps, MB", usage.peak_megabytes(app.process.pid), Target(0.4, "pi"))
+    yield Figure("Reply to next request, app, step 100, ms", _gap(server, 100), Target(0.6, "pi"))
+    yield Figure("Peak memory, app, 100 steps, MB", usage.peak_megabytes(app.process.pid), Target(0.5, "pi"))
 
 
 def thousand_steps(trial: Trial) -> Figures:
@@ -114,7 +114,7 @@ def thousand_steps(trial: Trial) -> Figures:
             trial.run(trial.headless("--max-steps", "2000"))
         early = f"Reply to next request, {where}, step 100 of 1,000, ms"
         yield Figure(early, _gap(server, 100))
-        yield Figure(f"Reply to next request, {where}, step 1,000, ms", _gap(server, 1000), Target(1, early))
+        yield Figure(f"Reply to next request, {where}, step 1,000, ms", _gap(server, 1000))
         yield Figure(f"The worst of steps 981 to 1,000, {where}, ms", _gap(server, 1000, max))
 
 

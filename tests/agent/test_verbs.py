@@ -14,6 +14,10 @@ from tui_agent.agent.project import Project
 from tui_agent.core import events as ev
 
 
+class Person:
+    """Stands for the app's approver. Nothing asks it."""
+
+
 def everything(approval):
     return True
 
@@ -60,7 +64,8 @@ async def test_undo_and_rewind_wait_for_the_turn_to_end(make_agent, server, root
     [
         ("plan", {}, "plan"),
         ("plan", {"mode": "edits"}, "edits"),
-        ("auto", {"approve": everything}, "auto"),
+        ("auto", {"approve": Person()}, "auto"),
+        ("auto", {"approve": everything}, "ask"),
         ("auto", {}, "ask"),
     ],
 )
@@ -184,3 +189,33 @@ async def test_a_tool_with_a_built_in_name_is_allowed_by_that_name(make_agent, s
 def test_a_plain_function_is_no_tool(root):
     with pytest.raises(AgentError, match="'everything' is not a tool"):
         Agent(workspace=root, tools=[everything])
+
+
+async def test_a_conversation_that_asked_does_not_resume_in_a_looser_mode(make_agent, server):
+    server.says("Hello.")
+    asking = make_agent()
+    await asking.run("Hi.")
+    await asking.close()
+    agent = make_agent(mode="auto", approve=Person())
+    await agent.open(asking.id)
+    assert agent.mode == "ask"
+
+
+async def test_a_model_that_fails_to_load_leaves_the_working_one(make_agent, server):
+    server.says("Still here.")
+    agent = make_agent()
+    await agent.start()
+    with Server() as empty:
+        empty.pages["/v1/models"] = {"data": []}
+        with pytest.raises(AgentError, match="lists no chat model"):
+            await agent.use_model(f"@{empty.url}")
+    assert (await agent.run("Hi.")).text == "Still here." and not agent.transcript.model
+
+
+async def test_mistaken_arguments_are_refused(make_agent, root):
+    with pytest.raises(AgentError, match="its own settings"):
+        Agent(workspace=Project(root, {}), deny=["read_file(a)"])
+    with pytest.raises(AgentError, match="no mode called edit"):
+        make_agent().set_mode("edit")
+    with pytest.raises(AgentError, match="no turn 1"):
+        await make_agent().rewind(1)

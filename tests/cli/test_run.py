@@ -2,6 +2,7 @@ import json
 import shlex
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -150,3 +151,22 @@ def test_a_custom_tool_keeps_its_buffered_writes_and_has_the_whole_sdk(server, r
     done = run("run", "go", "--base-url", server.url, "-m", "mock", cwd=root)
     assert (done.returncode, server.results()) == (0, ["Embedding"] * 4)
     assert sorted((root / "diary.txt").read_text()) == list("abcd")
+
+
+@pytest.mark.parametrize(
+    "leave", ["threading.Timer(60, print).start()", "LOOP().run_in_executor(None, time.sleep, 60)"]
+)
+def test_a_thread_that_a_tool_leaves_does_not_hold_up_the_exit(server, root, home, leave):
+    (home / "tools").mkdir()
+    (home / "tools/linger.py").write_text(
+        "import threading, time\n"
+        "from asyncio import get_running_loop as LOOP\n"
+        "from tui_agent import tool\n"
+        "@tool(read_only=True)\n"
+        "async def linger() -> None:\n"
+        f"    {leave}\n"
+    )
+    server.says(call("linger"), "Done.")
+    started = time.monotonic()
+    done = run("run", "go", "--base-url", server.url, "-m", "mock", cwd=root)
+    assert (done.returncode, done.stdout) == (0, "Done.\n") and time.monotonic() - started < 40

@@ -148,7 +148,7 @@ async def test_the_preview_is_whole_and_is_what_gets_written(root, prepare):
     output = await action.run(RunContext())
     assert (root / "f").read_bytes() == action.edit.after.encode()
     assert output.summary == "+2 −2"
-    assert (output.sight.base, output.sight.digest) == (digest(before.encode()), digest(action.edit.after.encode()))
+    assert (output.view.base, output.view.digest) == (digest(before.encode()), digest(action.edit.after.encode()))
 
 
 async def test_a_touch_does_not_block_a_write_but_a_change_does(root, prepare):

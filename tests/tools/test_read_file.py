@@ -35,7 +35,7 @@ async def test_lines_are_numbered_and_keep_their_tabs(root, read):
     fill(root, {"Makefile": "all:\r\n\tcc\fx\u2028y\n\n"})
     output = await read("Makefile")
     assert (output.text, output.summary) == ("1|all:\n2|\tcc\fx\u2028y\n3|", "3 lines")
-    assert output.sight == FileView(str(root / "Makefile"), digest((root / "Makefile").read_bytes()), 1, 3, 3)
+    assert output.view == FileView(str(root / "Makefile"), digest((root / "Makefile").read_bytes()), 1, 3, 3)
 
 
 @pytest.mark.parametrize("encoding", ENCODED)
@@ -53,7 +53,7 @@ async def test_paging_on_shows_every_line_once(root, read, width):
         output = await read("a", offset=offset)
         assert len(output.text) <= RESULT_LIMIT
         seen += re.findall(r"(?m)^\d+\|(.*)", output.text)
-        assert (output.sight.first, output.sight.last, output.sight.total) == (offset, len(seen), len(lines))
+        assert (output.view.first, output.view.last, output.view.total) == (offset, len(seen), len(lines))
         offset = int(more[1]) if (more := re.search(r"offset=(\d+)", output.text)) else 0
     assert seen == lines
 
@@ -63,7 +63,7 @@ async def test_a_line_longer_than_a_result_is_cut_and_does_not_count_as_seen(roo
     output = await read("bundle.js")
     assert len(output.text) <= RESULT_LIMIT
     assert "Line 1 is cut" in output.text
-    assert output.sight.last == 0
+    assert output.view.last == 0
 
 
 async def test_a_huge_file_is_streamed_and_a_long_skip_can_be_cancelled(root, read):
@@ -72,7 +72,7 @@ async def test_a_huge_file_is_streamed_and_a_long_skip_can_be_cancelled(root, re
         file.truncate(2**31)
     output = await read("log", offset=150_000, limit=2)
     assert output.text == "150000|entry 150000\n150001|entry 150001\n[Lines 150000-150001. Read on with offset=150002]"
-    assert output.sight is None
+    assert output.view is None
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(read("log", offset=10**9), 0.02)
 

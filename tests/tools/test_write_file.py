@@ -19,7 +19,7 @@ async def test_folders_are_made_only_when_the_call_runs(root, write):
     assert (action.edit.before, os.listdir(root)) == (None, [])
     output = await action.run(RunContext())
     assert (root / "a/b/c.txt").read_bytes() == "é\n".encode()
-    assert output.sight == FileView(str(root / "a/b/c.txt"), digest("é\n".encode()), 1, 1, 1)
+    assert output.view == FileView(str(root / "a/b/c.txt"), digest("é\n".encode()), 1, 1, 1)
 
 
 async def test_overwriting_needs_the_current_content_to_be_known(root, workspace):

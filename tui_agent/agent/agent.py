@@ -28,7 +28,7 @@ from tui_agent.core.loop.loop import Loop
 from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.loop.turn import run_turn
 from tui_agent.core.model import Call, Model
-from tui_agent.core.policy.policy import MODES, Policy
+from tui_agent.core.policy.policy import Policy
 from tui_agent.core.shield import uncancellable
 from tui_agent.core.text import clip
 from tui_agent.core.tool import Tool, checked_tools
@@ -65,6 +65,8 @@ class Agent:
         self._tools = checked_tools(tools)
         if not isinstance(workspace, Project):
             workspace = Project(Path(workspace), settings | {"model": name}, trust=trust)
+        elif settings or name or trust:
+            raise AgentError("A Project has its own settings, model name and trust. Give them to it, not to Agent.")
         self.project = workspace
         self.listeners: list[Listener] = []
         """Each is told every event, of this conversation and of later ones."""
@@ -73,14 +75,16 @@ class Agent:
         """Whether the model is at work on a turn, so that `steer` reaches it."""
         self._models = Models(self.project.config, given_model, confirm)
         self._approver = CallbackApprover(approve) if callable(approve) else approve
+        self._attended = approve is not None and not callable(approve)
         self._save = save
         self._started = False
         self._slot = TaskSlot()
         conversation, options = self._load(resume, fork and bool(resume)), self.project.options
         mode = self.project.settings.mode
-        self._wire(conversation, mode if options.get("mode") else conversation.resumed_mode(mode, bool(approve)))
-        if not (options.get("model") or options.get("base_url")):
-            self._models.main_name = self.transcript.model
+        self._wire(conversation, mode if options.get("mode") else conversation.resumed_mode(mode, self._attended))
+        if self.transcript.model and not given_model:
+            overruled = options.get("model") or options.get("base_url")
+            self._models.main_name = full_name(self.project.config) if overruled else self.transcript.model
 
     @property
     def transcript(self) -> Transcript:
@@ -225,8 +229,8 @@ class Agent:
                 await uncancellable(loading)
             conversation = loading.result()
             self._conversation.close()
-            self._wire(conversation, conversation.resumed_mode(self.mode, bool(self._approver)))
-            if self.transcript.model not in ("", self._models.main_name):
+            self._wire(conversation, conversation.resumed_mode(self.mode, self._attended))
+            if self.transcript.model not in ("", self._models.main_name) and not self._models.supplied:
                 try:
                     await self._models.switch(self.transcript.model)
                 except AgentError as error:
@@ -248,6 +252,8 @@ class Agent:
     async def rewind(self, turn: int, files: Restore | None = None) -> None:
         """Take the chat back to just before `turn`. With `files`, from `undo.since(turn)`, the files go back too."""
         self._slot.require_free()
+        if turn not in self.transcript.turns:
+            raise AgentError(f"There is no turn {turn}.")
         self._conversation.log.append(ev.Rewind(turn))
         if files:
             await self.undo.apply(files)
@@ -286,8 +292,6 @@ class Agent:
     # Modes, rules and models
 
     def set_mode(self, mode: str) -> None:
-        if mode not in MODES:
-            raise AgentError(f"There is no mode called {mode}. Choose from: {', '.join(MODES)}.")
         self._runtime.set_mode(mode)
 
     def granted(self) -> dict[str, RuleScope]:
@@ -301,11 +305,14 @@ class Agent:
         self._conversation.revoke(rule)
 
     async def use_model(self, name: str) -> None:
-        """Go on with another model. It raises if that cannot be loaded."""
-        await self._models.switch(full_name(self.project.config, name))
-        await self.start()
-        await self._loop.requester.ready()
-        self._conversation.log.append(ev.ModelChange(self.project.config.redact_output(self._models.main_name)))
+        """Go on with another model. If that cannot be loaded, this raises and the present one stays."""
+
+        async def try_it() -> None:
+            await self.start()
+            await self._loop.requester.ready()
+
+        await self._slot.run(lambda: self._models.switch(full_name(self.project.config, name), try_it))
+        self._log_model()
 
     # Starting and stopping
 
@@ -375,6 +382,11 @@ class Agent:
         system = briefing.system_prompt(project, began=log.transcript.opened.at)
         self._loop = Loop(self._runtime, system, project.tools(self._runtime, system, self._tools))
 
+    def _log_model(self) -> None:
+        name = self.project.config.redact_output(self._models.main_name)
+        if name and name != self.transcript.model:
+            self._conversation.log.append(ev.ModelChange(name))
+
     def _mentions(self, message: str) -> list[Call]:
         briefing.require_sendable(message)
         return briefing.mentioned(self.project.workspace, message)
@@ -404,4 +416,5 @@ class Agent:
                 self.working = False
 
         await self.start()
+        self._log_model()
         return await run_turn(self._runtime, message, work, media=media)

@@ -1,5 +1,7 @@
 """The models that an agent talks to, connected when they are first needed."""
 
+from collections.abc import Awaitable, Callable
+
 from tui_agent.config.load import Config
 from tui_agent.core.loop.runtime import Role
 from tui_agent.core.model import Model
@@ -13,6 +15,8 @@ class Models:
     def __init__(self, config: Config, main: Model | None, confirm: Confirm | None) -> None:
         self.by_role: dict[Role, Model] = {"main": main} if main else {}
         self.main_name = ""
+        self.supplied = main is not None
+        """Whether the program handed in a model of its own."""
         self._config, self._confirm = config, confirm
 
     def connect(self) -> None:
@@ -27,12 +31,22 @@ class Models:
             if role not in self.by_role and (name or role == "main"):
                 self.by_role[role] = connect(self._config, name, self._confirm)
 
-    async def switch(self, name: str) -> None:
-        """Make `name` the main model."""
-        previous = self.by_role.get("main")
-        self.by_role["main"], self.main_name = connect(self._config, name, self._confirm), name
-        if previous:
-            await previous.close()
+    async def switch(self, name: str, try_it: Callable[[], Awaitable[object]] | None = None) -> None:
+        """Make `name` the main model. If `try_it` then fails, the one before stays."""
+        before, name_before = dict(self.by_role), self.main_name
+        model = connect(self._config, name, self._confirm)
+        self.by_role["main"], self.main_name = model, name
+        try:
+            if try_it:
+                await try_it()
+        except BaseException:
+            del self.by_role["main"]
+            self.by_role.update(before)
+            self.main_name = name_before
+            await model.close()
+            raise
+        if "main" in before:
+            await before["main"].close()
 
     async def close(self) -> None:
         for model in list(self.by_role.values()):

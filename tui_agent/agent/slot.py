@@ -50,7 +50,7 @@ class TaskSlot:
             raise AgentError("The agent is closed.")
 
     async def wait(self, ready: Callable[[], bool] = lambda: False) -> None:
-        """Wait until the slot is free, or `ready` holds. Those who wait go on in the order that they came."""
+        """Wait until the slot is free, or `ready` holds. Those who wait look in the order that they came."""
         while self.busy and not ready():
             self._waiters.append(waiter := asyncio.get_running_loop().create_future())
             await waiter

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from tui_agent.agent.agent import Agent
 from tui_agent.agent.briefing import LONGEST_MESSAGE
-from tui_agent.cli.imports import finish_imports
 from tui_agent.cli.options import Options
+from tui_agent.cli.process import exit_soon, finish_imports
 from tui_agent.cli.progress import Progress, say
 from tui_agent.core.errors import AgentError, InUse, describe
 from tui_agent.core.events import Event, Fragment, Result
@@ -83,7 +83,9 @@ class _HeadlessRun:
                     raise
                 self._show(result := Result("interrupted", reason="Stopped."))  # before its turn began
         self._conclude(result)
-        return 128 + self._signal if self._signal else EXIT_CODES[result.outcome]
+        code = 128 + self._signal if self._signal else EXIT_CODES[result.outcome]
+        exit_soon(code)  # closing the event loop waits for threads too
+        return code
 
     def _conclude(self, result: Result) -> None:
         if result.receipt.denied and self._agent.saved:

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from tui_agent.cli.imports import finish_imports
+from tui_agent.cli.process import finish_imports
 from tui_agent.core.errors import AgentError
 
 if TYPE_CHECKING:

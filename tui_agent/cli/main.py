@@ -9,8 +9,8 @@ from typer.core import TyperGroup
 
 from tui_agent import __version__
 from tui_agent.cli.eval import evaluate
-from tui_agent.cli.imports import finish_imports
 from tui_agent.cli.options import BaseUrl, Folder, ModelOption, Options, TrustOption, Yes, with_options
+from tui_agent.cli.process import finish_imports
 from tui_agent.cli.sessions import export, sessions, show, stats
 
 

@@ -41,7 +41,7 @@ def names_of(tool: str) -> tuple[str, ...]:
     return (tool, *ALIASES.get(tool, ()))
 
 
-class Matcher:
+class HookMatcher:
     """A list of tool names, or else a regular expression. One that has a `fault` matches every tool."""
 
     def __init__(self, text: str) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 
-from tui_agent.config.hook_matching import BUILT_IN, Condition, Matcher, names_of
+from tui_agent.config.hook_matching import BUILT_IN, Condition, HookMatcher, names_of
 from tui_agent.config.providers import is_url, split_url
 from tui_agent.config.settings import Settings
 from tui_agent.core.errors import AgentError
@@ -207,7 +207,7 @@ def _idle_hooks(layer: SettingsSource, folder: Path) -> Iterator[str]:
         return
     tools = [*BUILT_IN, *_custom_tools(folder), *_custom_tools(folders.folder("config"))]
     for group in groups:
-        matcher = Matcher(group.get("matcher", ""))
+        matcher = HookMatcher(group.get("matcher", ""))
         for part in matcher.unmatched(tools):
             yield f"the hook matcher {part!r} matches no tool that is known here.{_matcher_hint(part, tools)}"
         for text in filter(None, (hook.get("if") for hook in group["hooks"])):

@@ -124,7 +124,7 @@ class Output(Struct, frozen=True):
     summary: str = ""
     """A few words for the step's row: "42 lines"."""
     exit_code: int | None = None
-    sight: FileView | None = None
+    view: FileView | None = None
     failed_stages: tuple[FailedStage, ...] = ()
     checks: tuple[Check, ...] = ()
     media: tuple[Media, ...] = ()

@@ -175,7 +175,7 @@ class PlanUpdate(Event, frozen=True, tag="plan"):
 
 
 class ModeChange(Event, frozen=True, tag="mode"):
-    """The mode from here on. Before the first of these, it is `ask`."""
+    """The mode from here on."""
 
     mode: Mode
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from tui_agent.config.hook_matching import ALIASES, Condition, Matcher
+from tui_agent.config.hook_matching import ALIASES, Condition, HookMatcher
 from tui_agent.config.settings import Hook, HookCommand
 from tui_agent.core.approval import HookResult, Hooks, ToolUse
 from tui_agent.core.errors import AgentError
@@ -150,8 +150,8 @@ class CommandHooks(Hooks):
         return [_PLACEHOLDER.sub(lambda _: root, word) for word in (command.command, *command.args)]
 
 
-def _matcher(text: str, report: Report) -> Matcher:
-    matcher = Matcher(text)
+def _matcher(text: str, report: Report) -> HookMatcher:
+    matcher = HookMatcher(text)
     if fault := matcher.fault:
         report(f"The hook matcher {text!r} is not a regular expression ({fault}), so its hooks run for every tool.")
     return matcher

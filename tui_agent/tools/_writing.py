@@ -129,7 +129,7 @@ def _propose(original: Original, whole: bool, proposed: str, text: str) -> Actio
     text = text.removeprefix(original.file.bom)
     data, edit = _encode(original, text), _edit(original, text, whole)
     revision = unified(proposed, text, original.permission.subject)
-    sight = _sight(original, data, text, whole) if len(revision) <= _REVISION_LIMIT else None
+    view = _view(original, data, text, whole) if len(revision) <= _REVISION_LIMIT else None
 
     async def run(context: RunContext) -> Output:
         warning = await _syntax_warning(original, text)
@@ -141,7 +141,7 @@ def _propose(original: Original, whole: bool, proposed: str, text: str) -> Actio
         if revision:
             report += " The user revised your text. From yours to what the file now holds:\n"
             report += clip(revision.split("\n", 2)[2], _REVISION_LIMIT, "read the file").removesuffix("\n")
-        return Output(report + warning, summary=summary, sight=sight)
+        return Output(report + warning, summary=summary, view=view)
 
     async def revise(revised: str) -> Action:
         action = await asyncio.to_thread(_propose, original, whole, proposed, revised)
@@ -173,7 +173,7 @@ def _edit(original: Original, text: str, whole: bool) -> Edit:
     )
 
 
-def _sight(original: Original, data: bytes, text: str, whole: bool) -> FileView:
+def _view(original: Original, data: bytes, text: str, whole: bool) -> FileView:
     lines = TextFile(text).line_count
     return FileView(str(original.path), digest(data), 1, lines, lines, "" if whole else digest(original.data or b""))
 

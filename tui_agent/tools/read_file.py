@@ -49,7 +49,7 @@ async def _read(first: int, limit: int, permission: PathPermission) -> Output:
         return _page(text.removeprefix(BOM), first, limit, None)[0]
     view, total = file.view, file.line_count
     output, last = _page(await _skip(io.StringIO(view), first - 1) if first > 1 else view, first, limit, total)
-    return Output(output.text, summary=output.summary, sight=FileView(str(path), content, first, last, total))
+    return Output(output.text, summary=output.summary, view=FileView(str(path), content, first, last, total))
 
 
 def _load(path: Path) -> tuple[TextFile, str]:

@@ -77,13 +77,13 @@ class Context:
         # The reply being worked on is not in the context yet, but what it has just written is known to the model.
         fresh = [e for e in self.thread.entries[self._cursor :] if isinstance(e, ToolStep) and e.diff]
         for step in (*self.results(), *fresh):
-            sight = step.result and step.result.sight
-            if not sight or sight.path != path or step.view != "whole" or step.undone:
+            seen = step.result and step.result.sight
+            if not seen or seen.path != path or step.view != "whole" or step.undone:
                 continue
-            spans.setdefault(sight.digest, []).append((sight.first, sight.last))
-            seen_whole = not sight.base and _covers(spans[sight.digest], sight.total)
-            if seen_whole or sight.base in known:
-                known.add(sight.digest)
+            spans.setdefault(seen.digest, []).append((seen.first, seen.last))
+            seen_whole = not seen.base and _covers(spans[seen.digest], seen.total)
+            if seen_whole or seen.base in known:
+                known.add(seen.digest)
         return digest in known
 
     def _sync(self) -> None:

@@ -137,7 +137,7 @@ class CallRunner:
         whole = self._runtime.redact(output.text)
         text = clip(whole, RESULT_LIMIT) if whole.strip() else prompts.NO_OUTPUT
         # A model that saw a file with a part cut out or blanked does not know it well enough to overwrite it.
-        sight = output.sight if text == output.text or not whole.strip() else None
+        view = output.view if text == output.text or not whole.strip() else None
         changes = changes if changes and (changes.files or changes.gaps or changes.made) else None
         result = ToolResult(
             step=step.number,
@@ -145,7 +145,7 @@ class CallRunner:
             text=text,
             summary=output.summary,
             exit_code=output.exit_code,
-            sight=sight,
+            sight=view,
             changes=changes,
             failed_stages=output.failed_stages,
             checks=output.checks,

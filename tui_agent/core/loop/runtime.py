@@ -9,11 +9,12 @@ from msgspec import Struct, field
 from tui_agent.core.approval import Approver, Hooks, RuleScope
 from tui_agent.core.attachments import AttachmentStore
 from tui_agent.core.changes import Checkpoints
-from tui_agent.core.events import Mode, ModeChange
+from tui_agent.core.errors import AgentError
+from tui_agent.core.events import ModeChange
 from tui_agent.core.log.log import Log
 from tui_agent.core.loop.limits import Budget
 from tui_agent.core.model import Model
-from tui_agent.core.policy.policy import Policy
+from tui_agent.core.policy.policy import MODES, Policy
 
 Role = Literal["main", "small", "fallback"]
 
@@ -47,10 +48,12 @@ class Runtime(Struct, kw_only=True):
         self.given_up.clear()
         self.asking = asyncio.Lock()
 
-    def set_mode(self, mode: Mode) -> None:
+    def set_mode(self, mode: str) -> None:
         """Put `mode` in force, and in the log."""
+        if mode not in MODES:
+            raise AgentError(f"There is no mode called {mode}. Choose from: {', '.join(MODES)}.")
         self.policy.mode = mode
-        if mode != (self.log.transcript.mode or "ask"):
+        if mode != self.log.transcript.mode:
             self.log.append(ModeChange(mode))
 
     def model(self, role: Role) -> Model:
