@@ -20,6 +20,9 @@ def ready(trial: Trial) -> Figures:
     trial.run(trial.headless())  # the very first start fills caches
     app = trial.launch()
     yield Figure("App ready for typing, s", app.ready() - app.started, Target(0.75, "pi"))
+    if trial.agent.command[0].endswith("tui-agent"):
+        app = trial.launch("--mode", "edits")
+        yield Figure("App ready for typing with an option, s", app.ready() - app.started)
 
 
 def one_shot(trial: Trial) -> Figures:

@@ -99,8 +99,8 @@ async def test_a_second_holder_is_told_who_has_it_and_can_fork(saved, make_agent
     with pytest.raises(InUse, match=f"process {os.getpid()}"):
         make_agent(resume=holder.id)
     fork = make_agent(resume=holder.id, fork=True)
-    assert fork.conversation.path.stem != holder.id
-    assert conversations.read(fork.conversation.path)[0][1:] == holder.log.events[1:]
+    assert fork.id != holder.id
+    assert conversations.read(log_of(fork))[0][1:] == holder.events[1:]
 
 
 @pytest.mark.parametrize("goes_on", [True, False])

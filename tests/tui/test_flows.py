@@ -11,7 +11,7 @@ from tui_agent.core.model import Exchange, UserMessage
 from tui_agent.models.discovery import offer_for
 from tui_agent.tui.flows import setup
 from tui_agent.tui.flows.commands import COMMANDS
-from tui_agent.tui.widgets.editor import SETTLE
+from tui_agent.tui.widgets.editor import NEXT_KEY_WAIT
 
 
 def write(path, content="x\n"):
@@ -390,7 +390,7 @@ async def test_a_stall_does_not_split_an_unmarked_paste(use_app):
         enter.time = last.time = first.time
         user.app.post_message(first)
         user.app.post_message(enter)
-        user.app.call_later(asyncio.sleep, 4 * SETTLE)
+        user.app.call_later(asyncio.sleep, 4 * NEXT_KEY_WAIT)
         user.app.post_message(last)
         await user.until(lambda: prompt.text.endswith("b"))
         assert (prompt.text, user.requests) == ("a\nb", [])

@@ -20,7 +20,7 @@ def finish_imports() -> None:
 
 
 def exit_soon(code: int) -> None:
-    """Python waits for every thread before it exits. Force the exit if one, such as a stopped tool's, goes on running."""
+    """Python waits for every thread before it exits. Force the exit if one, such as a stopped tool's, runs on."""
 
     def force() -> None:
         if any(not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate()):

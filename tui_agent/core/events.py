@@ -52,12 +52,13 @@ class SystemPrompt(Event, frozen=True, tag="system"):
 
 
 class UserPrompt(Event, frozen=True, tag="user"):
-    """A message from the user. It opens `turn`, unless it `steers` the running one. `shell` marks a `!` command."""
+    """A message from the user. It opens `turn` in `mode`, or `steers` the running one. `shell` marks a `!` command."""
 
     text: str
     turn: int = 0
     steers: bool = False
     shell: bool = False
+    mode: Mode | None = None
     attachments: tuple[Attachment, ...] = ()
 
 
@@ -175,7 +176,7 @@ class PlanUpdate(Event, frozen=True, tag="plan"):
 
 
 class ModeChange(Event, frozen=True, tag="mode"):
-    """The mode from here on."""
+    """The user switched to this mode."""
 
     mode: Mode
 

@@ -33,7 +33,7 @@ def _list(workspace: Workspace, depth: int, permission: PathPermission) -> Outpu
 
     def skip(path: str) -> bool:
         # To list a secret folder asks, so its names must not come with its parent's.
-        secret = not approved and workspace.is_secret(os.path.join(top, os.path.dirname(path), "_"))
+        secret = not approved and workspace.is_secret_folder(top / os.path.dirname(path))
         return secret or bool(denied and denied(path))
 
     found = list(islice(walk(top, depth, lambda path, _: ignored.append(path), workspace.root, skip), MAX_ENTRIES + 1))

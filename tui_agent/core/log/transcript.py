@@ -256,7 +256,7 @@ class Transcript:
                 self.turn = max(self.turn, event.turn)
                 self.title = self.title or one_line(event.text)
                 if event.turn:
-                    self.turns[event.turn] = Turn(event)
+                    self.turns[event.turn], self.mode = Turn(event), event.mode
                 thread.add(event)
             case ev.Result():
                 if turn := self.turns.get(self.turn):

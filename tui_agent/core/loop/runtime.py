@@ -42,7 +42,6 @@ class Runtime(Struct, kw_only=True):
 
     def begin_turn(self) -> None:
         """Forget what holds for only one turn."""
-        self.set_mode(self.policy.mode)  # the first mode comes from the settings
         self.budget.begin_turn()
         self.policy.refused.clear()
         self.given_up.clear()
@@ -52,8 +51,8 @@ class Runtime(Struct, kw_only=True):
         """Put `mode` in force, and in the log."""
         if mode not in MODES:
             raise AgentError(f"There is no mode called {mode}. Choose from: {', '.join(MODES)}.")
-        self.policy.mode = mode
-        if mode != self.log.transcript.mode:
+        if mode != self.policy.mode:
+            self.policy.mode = mode
             self.log.append(ModeChange(mode))
 
     def model(self, role: Role) -> Model:

@@ -27,7 +27,11 @@ async def run_turn(
     runtime.begin_turn()
     first = log.next_step
     attachments = tuple(map(runtime.attachments.add, media))
-    log.append(UserPrompt(message, turn=log.transcript.turn + 1, shell=shell, attachments=attachments))
+    log.append(
+        UserPrompt(
+            message, turn=log.transcript.turn + 1, shell=shell, mode=runtime.policy.mode, attachments=attachments
+        )
+    )
     outcome: Outcome = "done"
     answer, reason, unsent = "", "", False
     try:
