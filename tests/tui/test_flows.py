@@ -140,11 +140,33 @@ async def test_a_rehearsal_changes_nothing_and_then_runs_in_the_sandbox(use_app,
         await user.say("go")
         await user.answer("Run this command?", "r", guarded=True)
         await user.sees("Rehearsed: exit 7")
-        assert "+ after" in user.text and "run outside it" in user.text
+        assert "+ after" in user.text and "in your own shell" in user.text
         assert (root / "a").read_text() == "before\n"
         await user.press("y")
         await user.sees("Done.")
     assert (root / "a").read_text() == "after\n" and not (root.parent / "outside").exists()
+
+
+async def test_y_runs_in_the_sandbox_until_o_is_pressed_for_that_program(use_app, root):
+    (root / "escape.sh").write_text("echo $1 >> ../outside\n")
+    runs = [call("shell", command=f"sh escape.sh {number}") for number in range(1, 6)]
+    async with use_app(*runs[:3], call("shell", command="touch t"), *runs[3:], "Done.") as user:
+        if problem := await user.app.agent.project.sandbox.problem():
+            unavailable(problem)
+        await user.say("go")
+        steps = [
+            ("sh escape.sh 1", "sandbox", "y"),
+            ("sh escape.sh 2", "sandbox", "o"),
+            ("sh escape.sh 3", "shell", "y"),
+        ]
+        steps += [("touch t", "sandbox", "y"), ("sh escape.sh 4", "shell", "s"), ("sh escape.sh 5", "sandbox", "y")]
+        for command, place, key in steps:
+            await user.until(lambda: user.app.screen is not user.app.main and command in user.text)  # noqa: B023
+            await user.answer(
+                {"sandbox": "y run in the sandbox", "shell": "y run in your own shell"}[place], key, guarded=True
+            )
+        await user.sees("Done.")
+    assert (root.parent / "outside").read_text().split() == ["2", "3"]
 
 
 async def test_a_destructive_command_is_flagged_and_can_be_edited(use_app, root):

@@ -369,7 +369,7 @@ class Agent:
             log=log,
             policy=Policy(project.workspace.rules, mode, settings.allow, yolo=self.yolo, granted=conversation.granted),
             checkpoints=project.checkpointer,
-            grant=conversation.grant,
+            grants=conversation,
             attachments=conversation.attachments,
             models=self._models.by_role,
             budget=Budget(settings.max_steps, settings.token_budget, settings.max_cost),

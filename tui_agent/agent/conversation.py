@@ -1,7 +1,7 @@
 """A conversation: its log, its file and its attachments, and the user's own changes to it."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tui_agent.agent.project import Project
@@ -92,6 +92,12 @@ class Conversation:
             self.log.append(RuleChange(rule, revoked=True))
         if rule in self._saved_rules.load():
             self._saved_rules.remove(rule)
+
+    def outside_programs(self) -> list[str]:
+        return self._saved_rules.outside()
+
+    def set_outside(self, programs: Sequence[str], outside: bool) -> None:
+        self._saved_rules.set_outside(programs, outside)
 
     def close(self) -> None:
         if self._file:

@@ -152,10 +152,14 @@ def _judge_window(model: ServerModel) -> tuple[CheckStatus, str]:
 
 async def _check_sandbox(report: _Checks, config: Config) -> None:
     settings = config.settings
-    if problem := await Sandbox(Workspace(config.root, settings.deny), settings.sandbox).problem():
+    sandbox = Sandbox(Workspace(config.root, settings.deny), settings.sandbox)
+    if problem := await sandbox.problem():
         report.add("sandbox", "fail" if settings.sandbox.required else "warn", problem)
     else:
-        report.add("sandbox", "ok", "commands that nobody approved are confined")
+        rehearsals = (
+            "work" if await sandbox.can_rehearse() else "need bubblewrap 0.11, and no sandbox.network or .write"
+        )
+        report.add("sandbox", "ok", f"commands that nobody approved are confined; rehearsals {rehearsals}")
 
 
 def _check_stores(report: _Checks, config: Config) -> None:

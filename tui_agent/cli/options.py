@@ -46,7 +46,7 @@ def _shared(
     base_url: BaseUrl = None,
     mode: Annotated[ModeChoice | None, Option(help="What runs unasked; ask by default.")] = None,
     yolo: Annotated[bool, Option("--yolo", help="Approve all that is not denied, outside the sandbox.")] = False,
-    allow: Annotated[list[str] | None, Option(metavar="RULE", help="Run unasked: 'shell(pytest *)'.")] = None,
+    allow: Annotated[list[str] | None, Option(metavar="RULE", help="Run unasked: 'sandbox(pytest *)'.")] = None,
     deny: Annotated[list[str] | None, Option(metavar="RULE", help="Never run: 'read_file(private/**)'.")] = None,
     workspace: Folder = None,
     latest: Annotated[bool, Option("--continue", "-c", help="Go on with this folder's latest conversation.")] = False,

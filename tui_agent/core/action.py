@@ -190,6 +190,10 @@ class Action(Struct, frozen=True):
     edit: Edit | None = None
     command: str = ""
     """The shell command line that it runs, if any."""
+    fits_sandbox: bool = False
+    """A sandbox works here, and the command does not plainly need more than that gives."""
+    programs: tuple[str, ...] = ()
+    """The programs in the command that may write."""
     warning: str = ""
     """Why this is destructive, if it is."""
     footprint: Footprint | None = None

@@ -25,7 +25,9 @@ class Approval(Struct, frozen=True, kw_only=True):
     coverage: Coverage
     """How far its changes to files could be undone."""
     confinement: Confinement
-    """Where a command will run if it is approved."""
+    """Where a command runs if the decision does not say."""
+    suggested_confinement: Confinement
+    """Where to offer to run it: in the sandbox if it fits, unless the user has chosen otherwise for its programs."""
     offered_rules: tuple[str, ...]
     """The narrowest allow rules that would let this call run unasked."""
     offered_mode: Mode | None
@@ -45,11 +47,25 @@ class Decision(Struct, frozen=True):
     note: str = ""
     action: Action | None = None
     confinement: Confinement = "none"
+    remember_confinement: bool = False
+    """Suggest this `confinement` for the command's programs from now on, in this folder."""
     rules: tuple[str, ...] = ()
     """Allow rules to grant from now on, in `scope`."""
     scope: RuleScope = "conversation"
     mode: Mode | None = None
     """A mode to switch to."""
+
+
+class Grants(Protocol):
+    """Keeps what the user has decided for later calls."""
+
+    def grant(self, text: str, scope: RuleScope) -> None:
+        """Add an allow rule."""
+
+    def outside_programs(self) -> list[str]:
+        """The programs that the user runs in their own shell, not in the sandbox."""
+
+    def set_outside(self, programs: Sequence[str], outside: bool) -> None: ...
 
 
 class Approver(Protocol):

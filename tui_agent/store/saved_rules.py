@@ -1,5 +1,6 @@
-"""Allow rules that the user chose to keep for one folder."""
+"""Allow rules and other answers that the user chose to keep for one folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from tui_agent.core.policy.rules import Rule
@@ -9,6 +10,8 @@ from tui_agent.store.folders import folder, workspace_key
 
 class _RulesFile(records.Record):
     allow: list[str] = []  # noqa: RUF012 (msgspec copies it)
+    outside: list[str] = []  # noqa: RUF012
+    """The programs that the user chose to run in their own shell. They still ask."""
 
 
 class SavedRules:
@@ -28,3 +31,12 @@ class SavedRules:
     def remove(self, rule: str) -> None:
         with records.editing(self.path, _RulesFile) as saved:
             saved.allow = [kept for kept in saved.allow if kept != rule]
+
+    def outside(self) -> list[str]:
+        return records.read(self.path, _RulesFile).outside
+
+    def set_outside(self, programs: Sequence[str], outside: bool) -> None:
+        with records.editing(self.path, _RulesFile) as saved:
+            saved.outside = [kept for kept in saved.outside if kept not in programs]
+            if outside:
+                saved.outside += programs

@@ -49,41 +49,43 @@ class Shell(Struct, frozen=True):
 
 
 @tool.prepare(kind="execute")
-async def shell(context: Shell, command: str, timeout: float = 120, outside_sandbox: bool = False) -> Action:
+async def shell(host: Shell, command: str, timeout: float = 120, outside_sandbox: bool = False) -> Action:
     """Run a bash command in the workspace; timeout is in seconds. Each call is a fresh shell with no stdin or terminal,
     and background processes end with it, so start a server and test it in one command. It may run in a sandbox with no
-    network that writes only to the workspace and a /tmp that lasts one call; set outside_sandbox if it needs more. Use
-    the file tools to read, search and edit.
+    network that writes only to the workspace and a $TMPDIR that lasts one call; set outside_sandbox if it needs more.
+    Use the file tools to read, search and edit.
     """
     _check(command, timeout)
-    assessment = await assess(command, context.sandbox, context.restorable, outside_sandbox)
+    assessment = await assess(command, host.sandbox, host.restorable, outside_sandbox)
 
-    async def run(job: RunContext) -> Output:
+    async def run(context: RunContext) -> Output:
         unexplained: list[Path] = []
         try:
-            output = (await _execute(context, command, timeout, job, job.confinement, unexplained.extend)).output
+            output = (await _execute(host, command, timeout, context, context.confinement, unexplained.extend)).output
             output = _with_checks(output, assessment.checks)
-            return await _review(context.sandbox, unexplained, output, job) if unexplained else output
+            return await _review(host.sandbox, unexplained, output, context) if unexplained else output
         except BaseException:
             if unexplained:
-                job.warn(f"{_appeared(context.workspace, unexplained)} {_CHECK_IT}")
+                context.warn(f"{_appeared(host.workspace, unexplained)} {_CHECK_IT}")
             raise
 
     async def revise(edited: str) -> Action:
-        action: Action = await shell(context, edited, timeout, outside_sandbox)
+        action: Action = await shell(host, edited, timeout, outside_sandbox)
         return replace(action, revision=Revision({"command": edited}, f"The user changed the command to: {edited}"))
 
-    rehearsable = not outside_sandbox and await context.sandbox.can_rehearse()
+    rehearsable = not outside_sandbox and await host.sandbox.can_rehearse()
     return Action(
         run,
         target=command,
         permissions=assessment.permissions,
         preview=command,
         command=command,
+        fits_sandbox=assessment.fits_sandbox,
+        programs=assessment.programs,
         warning=assessment.warning,
         footprint=assessment.footprint,
         revise=revise,
-        rehearse=partial(_execute, context, command, timeout, where="rehearsal") if rehearsable else None,
+        rehearse=partial(_execute, host, command, timeout, where="rehearsal") if rehearsable else None,
     )
 
 
@@ -108,21 +110,21 @@ def _with_checks(output: Output, checks: tuple[Check, ...]) -> Output:
 
 
 async def _execute(
-    context: Shell,
+    host: Shell,
     command: str,
     timeout: float,
-    job: RunContext,
+    context: RunContext,
     where: Confinement | Literal["rehearsal"],
     on_unexplained: Callable[[list[Path]], None] = lambda paths: None,
 ) -> Rehearsal:
     from tui_agent.shell.stages import StageWatcher
 
-    capture = Capture(job.stream)
+    capture = Capture(context.stream)
     with await asyncio.to_thread(StageWatcher, command) as watcher:
-        argv = [context.workspace.bash, "-c", "--", command]
-        process = Invocation(argv, context.environment, timeout, capture.add, watcher.descriptors, watcher.environment)
+        argv = [host.workspace.bash, "-c", "--", command]
+        process = Invocation(argv, host.environment, timeout, capture.add, watcher.descriptors, watcher.environment)
         try:
-            ended = await _start(context, process, where, on_unexplained)
+            ended = await _start(host, process, where, on_unexplained)
         finally:
             capture.close()
         text = (await asyncio.to_thread(capture.text, RESULT_LIMIT - _ROOM_FOR_HINTS)).rstrip("\n")
@@ -144,17 +146,17 @@ async def _execute(
 
 
 async def _start(
-    context: Shell,
+    host: Shell,
     command: Invocation,
     where: Confinement | Literal["rehearsal"],
     on_unexplained: Callable[[list[Path]], None],
 ) -> Confined:
     try:
         if where == "rehearsal":
-            return await context.sandbox.rehearse(command)
+            return await host.sandbox.rehearse(command)
         if where != "none":
-            return await context.sandbox.run(command, where == "workspace", on_unexplained)
-        return await context.sandbox.run_outside(command)
+            return await host.sandbox.run(command, where == "workspace", on_unexplained)
+        return await host.sandbox.run_outside(command)
     except OSError as error:
         raise ToolError(f"The command could not be run: {error}") from None
     except ToolError as error:
@@ -171,14 +173,14 @@ def _summary(text: str, code: int | None, stages: Sequence[FailedStage]) -> str:
     return count(len(text.splitlines()), "line")
 
 
-async def _review(sandbox: Sandbox, paths: list[Path], output: Output, job: RunContext) -> Output:
+async def _review(sandbox: Sandbox, paths: list[Path], output: Output, context: RunContext) -> Output:
     """Have the user decide about protected paths whose author is unknown. With no answer, the turn ends."""
     appeared = _appeared(sandbox.workspace, paths)
-    answer = await job.ask(f"{appeared} What should happen to it?", (_LEAVE, _KEEP, _REMOVE))
+    answer = await context.ask(f"{appeared} What should happen to it?", (_LEAVE, _KEEP, _REMOVE))
     if answer == _KEEP:
         return replace(output, text=f"{output.text}\n[{appeared} The user keeps it.]")
     if answer == _REMOVE:
-        job.warn(f"Moved to {await sandbox.set_aside(paths)}: {_labels(sandbox.workspace, paths)}.")
+        context.warn(f"Moved to {await sandbox.set_aside(paths)}: {_labels(sandbox.workspace, paths)}.")
         advice = "The user had it removed. Creating it needs outside_sandbox."
         return replace(output, text=f"{output.text}\n[{appeared} {advice}]")
     stop = f"Stopped. {appeared} {_CHECK_IT}"

@@ -243,3 +243,20 @@ async def test_a_slow_probe_is_tried_again_and_blames_nothing_else(root, tmp_pat
     assert "busy" in problem and "AppArmor" not in problem and bench.sandbox.works is False
     (tmp_path / "busy").unlink()
     assert await bench.verdict("ls") == "read-only" and bench.sandbox.works
+
+
+@linux
+@pytest.mark.parametrize(
+    "tamper, words",
+    [
+        ('[ "$word" = /dev/null ] && word=$PWD/.env', "read a private file"),
+        ("word=${word/config --list/nonsense}", "git"),
+    ],
+)
+async def test_the_probe_notices_a_readable_secret_and_a_broken_git(root, tmp_path, monkeypatch, tamper, words):
+    repository(root, {"a": ""})
+    script = f'#!/bin/bash\nfor word; do {tamper}; words+=("$word"); done\nexec {shutil.which("bwrap")} "${{words[@]}}"'
+    write(tmp_path, {"bin/bwrap": script, "work/.env": "KEY=1\n"})
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    assert words in await Bench(root).sandbox.problem()

@@ -14,6 +14,7 @@ from tui_agent.core.events import ApprovalRequest, ApprovalResult, ToolCall
 from tui_agent.core.log.transcript import ToolStep
 from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.policy.policy import Ruling
+from tui_agent.core.policy.rules import Rule
 from tui_agent.core.tool import Traits
 
 
@@ -105,13 +106,15 @@ class Gate:
             )
             message = f"The user denied this call. {prompts.NO_WORKAROUND} {note}"
             raise self._deny(Ruling("refuse", "user"), message.strip())
-        self._remember(decision)
         if action.edit:
             self._policy.refused.discard(action.edit.path)
         if decision.action and decision.action is not action:
             action = decision.action
             await self._screen(action)
+        self._remember(decision, action)
         confinement = ruling.confinement if decision.confinement == "none" else decision.confinement
+        if action.fits_sandbox and any(Rule.parse(rule).confines for rule in decision.rules):
+            confinement = "workspace"  # as it will be from now on
         checkpoint = await self._checkpoint(action, confinement)
         if checkpoint and checkpoint.store_problem and not approval.coverage.obstacle and not self._told_of_store:
             checkpoint.abandon()  # they approved a step that could be undone
@@ -123,6 +126,9 @@ class Gate:
             assert action.revise
             return await self._approval(await action.revise(text), ruling)
 
+        suggested = ruling.confinement
+        if suggested == "none" and action.fits_sandbox and not self._is_run_outside(action):
+            suggested = "workspace"
         only_edits = all(permission.risk is Risk.EDIT for permission in ruling.asking)
         path = action.edit.path if action.edit else None
         return Approval(
@@ -134,7 +140,8 @@ class Gate:
             asking=ruling.asking,
             coverage=await self._runtime.checkpoints.coverage(path, action.footprint),
             confinement=ruling.confinement,
-            offered_rules=self._policy.offers(self._tool, action),
+            suggested_confinement=suggested,
+            offered_rules=self._policy.offers(self._tool, action, confined=suggested != "none"),
             offered_mode="edits" if self._policy.mode == "ask" and only_edits else None,
             would_allow=lambda rules: self._policy.would_allow(rules, self._tool, action),
             revise=revise if action.revise else None,
@@ -156,9 +163,15 @@ class Gate:
         permission = Permission(Risk.OUTSIDE, reason=f"could not be undone ({checkpoint.store_problem})")
         return Ruling("ask", confinement=confinement, asking=(permission,), remedy="--yolo")
 
-    def _remember(self, decision: Decision) -> None:
+    def _is_run_outside(self, action: Action) -> bool:
+        """Whether the user has chosen their own shell for every program in the command."""
+        return bool(action.programs) and set(action.programs) <= set(self._runtime.grants.outside_programs())
+
+    def _remember(self, decision: Decision, action: Action) -> None:
+        if decision.remember_confinement:
+            self._runtime.grants.set_outside(action.programs, outside=decision.confinement == "none")
         for rule in decision.rules:
-            self._runtime.grant(rule, decision.scope)
+            self._runtime.grants.grant(rule, decision.scope)
         if decision.mode:
             self._runtime.set_mode(decision.mode)
 

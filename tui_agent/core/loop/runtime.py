@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from tui_agent.core.approval import Approver, Hooks, RuleScope
+from tui_agent.core.approval import Approver, Grants, Hooks
 from tui_agent.core.attachments import AttachmentStore
 from tui_agent.core.changes import Checkpoints
 from tui_agent.core.errors import AgentError
@@ -25,8 +25,7 @@ class Runtime(Struct, kw_only=True):
     log: Log
     policy: Policy
     checkpoints: Checkpoints
-    grant: Callable[[str, RuleScope], None]
-    """Adds an allow rule."""
+    grants: Grants
     attachments: AttachmentStore
     models: dict[Role, Model]
     budget: Budget = field(default_factory=Budget)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tui_agent.core.action import Action, Confinement, Permission, Risk
 from tui_agent.core.events import Decider, Mode
-from tui_agent.core.policy.rules import Rule, Rules, literal, matches
+from tui_agent.core.policy.rules import SANDBOX, Rule, Rules, literal, matches
 
 RulingKind = Literal["run", "ask", "refuse"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -81,33 +81,44 @@ class Policy:
             return Ruling("ask", asking=(Permission(Risk.OUTSIDE, reason="could change a file whose edit you denied"),))
         if answers == {"run"}:  # before the rules, which would take a command out of the sandbox
             return self._unasked(permissions)
-        used, uncovered = self._cover(self._allowing(), tool, action)
-        if used and not uncovered:
-            return Ruling("run", "rule", rules=tuple(used))
-        asking = [permission for permission in uncovered if self._answer(permission) == "ask"] or uncovered
-        offers = " ".join(f"--allow {shlex.quote(rule)}" for rule in self.offers(tool, action))
-        return Ruling("ask", asking=tuple(asking), remedy=offers or "--yolo")
+        allowing = self._allowing()
+        if ruling := self._by_rules(allowing, tool, action):
+            return ruling
+        _, uncovered = self._cover(allowing, tool, action, confined=action.fits_sandbox)
+        uncovered = uncovered or self._cover(allowing, tool, action, confined=False)[1]
+        asking = [permission for permission in uncovered if self._answer(permission) == "ask"]
+        offers = " ".join(f"--allow {shlex.quote(rule)}" for rule in self.offers(tool, action, action.fits_sandbox))
+        return Ruling("ask", asking=tuple(asking or uncovered), remedy=offers or "--yolo")
 
     def forbidding(self, tool: str, action: Action) -> Rule | None:
         """The deny rule that wins over everything else, if any."""
         return self.rules.denying(tool, (*action.permissions, Permission(Risk.NONE, action.target)))
 
-    def offers(self, tool: str, action: Action) -> tuple[str, ...]:
-        """The narrowest rules that would let this very call run unasked."""
-        present = self._allowing()
-        _, uncovered = self._cover(present, tool, action)
-        narrow = dict.fromkeys(
-            Rule(tool, permission.pattern) for permission in uncovered if permission.pattern is not None
-        )
-        whole_command = [Rule(tool, literal(action.command.strip()))] if action.command else []
-        for rules in (list(narrow), whole_command):
-            if uncovered and rules and not self._cover(present + rules, tool, action)[1]:
+    def offers(self, tool: str, action: Action, confined: bool = False) -> tuple[str, ...]:
+        """The narrowest rules that would let this very call run unasked, in the sandbox or not."""
+        present, name = self._allowing(), SANDBOX if confined else tool
+        if self._by_rules(present, tool, action):
+            return ()
+        _, uncovered = self._cover(present, tool, action, confined)
+        narrow = [Rule(name, permission.pattern) for permission in uncovered if permission.pattern is not None]
+        whole_command = [Rule(name, literal(action.command.strip()))] if action.command else []
+        for rules in (list(dict.fromkeys(narrow)), whole_command):
+            if rules and self._by_rules(present + rules, tool, action):
                 return tuple(map(str, rules))
         return ()
 
     def would_allow(self, rules: Iterable[str], tool: str, action: Action) -> bool:
         """Whether adding `rules` would let this very call run unasked."""
-        return not self._cover([*self._allowing(), *map(Rule.parse, rules)], tool, action)[1]
+        return self._by_rules([*self._allowing(), *map(Rule.parse, rules)], tool, action) is not None
+
+    def _by_rules(self, rules: list[Rule], tool: str, action: Action) -> Ruling | None:
+        """If `rules` cover the call, where it runs. A command that a sandbox rule has a part in stays in there."""
+        if action.fits_sandbox:
+            used, uncovered = self._cover(rules, tool, action, confined=True)
+            if not uncovered and any(rule.confines for rule in used):
+                return Ruling("run", "rule", rules=tuple(used), confinement="workspace")
+        used, uncovered = self._cover(rules, tool, action, confined=False)
+        return Ruling("run", "rule", rules=tuple(used)) if used and not uncovered else None
 
     def _allowing(self) -> list[Rule]:
         return [*self.allow, *map(Rule.parse, self.granted())]
@@ -121,13 +132,21 @@ class Policy:
             return Ruling("run", "sandbox", confinement="read-only")
         return Ruling("run", self.mode, confinement="none" if risks == {Risk.EDIT} else "workspace")
 
-    def _cover(self, rules: list[Rule], tool: str, action: Action) -> tuple[list[Rule], list[Permission]]:
-        """The rules that apply, and the permissions that would not be safe outside the sandbox without one."""
+    def _cover(
+        self, rules: list[Rule], tool: str, action: Action, confined: bool
+    ) -> tuple[list[Rule], list[Permission]]:
+        """The rules that apply, and the permissions that lack one. Reading needs none if the command is `confined`."""
+        own = [rule for rule in rules if rule.names(tool)]
+        if confined:
+            own = [rule for rule in rules if rule.confines] + own
+        whole = [rule for rule in own if _is_whole_command(rule, action)]
         used: dict[Rule, None] = {}
         uncovered = []
-        whole = [rule for rule in rules if rule.names(tool) and _is_whole_command(rule, action)]
         for permission in action.permissions:
-            if covering := whole or [rule for rule in rules if self.rules.covers(rule, tool, permission)]:
+            if confined and permission.risk in (*_HARMLESS, Risk.READING_COMMAND):
+                continue
+            covering = [rule for rule in own if rule in whole or self.rules.covers(rule, tool, permission)]
+            if covering:
                 used[covering[0]] = None
             elif permission.risk not in _HARMLESS:
                 uncovered.append(permission)

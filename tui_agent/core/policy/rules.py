@@ -13,6 +13,9 @@ from tui_agent.core.action import Access, CommandPermission, PathPermission, Per
 from tui_agent.core.errors import AgentError
 from tui_agent.core.globs import Matcher, literal_path, matcher
 
+SANDBOX = "sandbox"
+"""In a rule, this stands for a command that runs in the sandbox."""
+
 _SYNTAX = re.compile(r"([\w.*-]+)(?:\((.+)\))?", re.DOTALL)
 _WILDCARD = re.compile(r"(?<!\\)[*?\[]")
 
@@ -32,6 +35,10 @@ class Rule(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+    @property
+    def confines(self) -> bool:
+        return self.tool == SANDBOX and bool(self.pattern)
 
     def names(self, tool: str) -> bool:
         """Whether the rule is about `tool`. `mcp__server` stands for all of that server's tools."""
@@ -70,7 +77,8 @@ class Rules:
 
     def denying(self, tool: str, permissions: Sequence[Permission]) -> Rule | None:
         """The rule that forbids a call with these permissions."""
-        own = [rule for rule in self.deny if rule.names(tool)]
+        is_command = any(isinstance(permission, CommandPermission) for permission in permissions)
+        own = [rule for rule in self.deny if rule.names(tool) or (rule.confines and is_command)]
         if any(isinstance(permission, PathPermission) for permission in permissions):
             globs = {rule for rule, _ in self.on_paths}
             own = [rule for rule in own if rule not in globs]
@@ -82,9 +90,7 @@ class Rules:
         return next(filter(None, found), None)
 
     def covers(self, rule: Rule, tool: str, permission: Permission) -> bool:
-        """Whether the allow rule `rule` grants `permission`."""
-        if not rule.names(tool):
-            return False
+        """Whether the allow rule `rule`, which is about this call of `tool`, grants `permission`."""
         if isinstance(permission, PathPermission) and rule.tool == tool:
             root = literal_path(str(self.root))
             pattern = os.path.normpath(os.path.join(root, os.path.expanduser(rule.pattern)))
@@ -92,7 +98,7 @@ class Rules:
             return is_named and bool(_at_or_below(pattern)(f"{permission.paths[0]}/"))
         matches_anything = rule.pattern in ("", "*")
         if isinstance(permission, CommandPermission):
-            if permission.exact or (permission.opaque and not matches_anything):
+            if (permission.exact and not rule.confines) or (permission.opaque and not matches_anything):
                 return False
             if matches_anything:
                 return True

@@ -33,6 +33,8 @@ class Assessment(Struct, frozen=True):
     warning: str
     footprint: Footprint
     checks: tuple[Check, ...]
+    fits_sandbox: bool
+    programs: tuple[str, ...]
 
 
 async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside: bool) -> Assessment:
@@ -41,6 +43,9 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
     problem = await sandbox.problem()  # not in a `gather`, which when cancelled leaves before the probe is cleaned up
     analysis = await asyncio.to_thread(_judge, command, sandbox)
     permissions, warnings = analysis.permissions, analysis.warnings
+    if analysis.git_reads:
+        await _guard_history(permissions, analysis.git_reads, sandbox)
+    needs_more = any(part.risk not in (*_READING, Risk.COMMAND) and not part.unparsed for part in permissions)
     lost = set()
     saved = await restorable([path for _, path in analysis.losses]) if analysis.losses else []
     for (index, path), is_saved in zip(analysis.losses, saved, strict=True):
@@ -49,8 +54,6 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
             reason = f"destroys {workspace.label(path)}, which undo cannot bring back"
             permissions[index] = replace(permissions[index], risk=Risk.OUTSIDE, reason=reason)
             warnings.append(reason)
-    if analysis.git_reads:
-        await _guard_history(permissions, analysis.git_reads, sandbox)
     if outside and not problem and all(permission.risk in _READING for permission in permissions):
         permissions = [replace(permission, exact=True) for permission in permissions]
     if problem:
@@ -64,6 +67,8 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
         warning="; ".join(dict.fromkeys(warnings)),
         footprint=analysis.tracker.footprint,
         checks=tuple(analysis.checks.found),
+        fits_sandbox=not (problem or outside or needs_more),
+        programs=tuple(dict.fromkeys(analysis.programs)),
     )
 
 

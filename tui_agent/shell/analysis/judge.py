@@ -48,6 +48,7 @@ class LineAnalysis:
         self.git_reads: list[tuple[int, bool]] = []
         """The index of a need, and whether that part may print the content of files."""
         self.searches: list[Search] = []
+        self.programs: list[str] = []
         self._staged: dict[tuple[str, bool], None] = {}
         """The places that the line has put into git so far, and whether with their ignored files."""
         self._root = str(workspace.root)
@@ -122,6 +123,7 @@ class LineAnalysis:
         fixed = not any(word.dynamic for word in argv) and os.path.dirname(program.value) in _SYSTEM_FOLDERS
         self.tracker.add_program([word.value for word in argv], effect, fixed)
         if effect.risk in _WRITING:
+            self.programs.append(name)
             self.checks.add_program([word.value for word in argv], self._places.folders[0], hidden)
         inner = wrappers.inner_parts(name, args, part)
         permission = CommandPermission(

@@ -17,8 +17,11 @@ class Bubblewrap:
     program = "bwrap"
     install_advice = "bubblewrap is not installed. Install your distribution's `bubblewrap` package."
     repair_advice = (
-        "It needs unprivileged user namespaces: on Ubuntu 24.04 load the `bwrap-userns-restrict` AppArmor profile, "
-        "and in a container use a seccomp profile that allows them."
+        "It needs unprivileged user namespaces. In a container, use a seccomp profile that allows them. "
+        "On Ubuntu 24.04, load its AppArmor profile:\n"
+        "sudo apt install apparmor-profiles\n"
+        "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/\n"
+        "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
     )
     has_layers = True
     leftover_mark = b"\0"

@@ -27,7 +27,8 @@ MAX_MOUNTS = 1_000
 
 _SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix /snap /home/linuxbrew /run/current-system
     /System/Library /System/Cryptexes /System/Volumes/Preboot /Library/Apple /Library/Developer /Library/Frameworks
-    /Library/Java /Applications/Xcode.app /private/var/db/timezone /private/var/select""".split()  # noqa: SIM905
+    /Library/Java /Library/Preferences/com.apple.dt.Xcode.plist /Applications/Xcode.app
+    /private/var/db/timezone /private/var/select""".split()  # noqa: SIM905
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
 _TOOLCHAINS = """.pyenv .rustup .cargo/registry .cargo/git .nvm/versions .volta .asdf .rbenv .sdkman/candidates
     .m2/repository go/pkg/mod .local/pipx .local/share/pipx .local/share/uv/python .local/share/uv/tools
@@ -138,6 +139,7 @@ class Layout:
         caches = {name: os.path.join(self.cache if writable else temp, leaf) for name, leaf in _CACHES.items()}
         # The user's git settings are out of sight, and with them the folders that they marked as safe.
         git = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+        git["GIT_CONFIG_GLOBAL"] = os.devnull  # macOS denies the file rather than hiding it, and git then gives up
         return kept | caches | git | {"TMPDIR": temp, "GIT_OPTIONAL_LOCKS": "0"}
 
     def _buried(self, path: str, mounts: Mounts) -> bool:

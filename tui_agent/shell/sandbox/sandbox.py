@@ -29,7 +29,10 @@ from tui_agent.workspace.git import repository_top
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.processes import Exit, OnOutput, Program, run_process, unattended
 
-_PROBE = 'read -r line <"$1" && echo "$line"; echo written >"$1"; (exec 3<>"/dev/tcp/127.0.0.1/$2"); echo finished'
+_PROBE = """for file in "$1" "$3"; do read -r _ <"$file" && echo leaked; done
+echo written >"$1"; (exec 3<>"/dev/tcp/127.0.0.1/$2")
+if [ -e .git ] && command -pv git >/dev/null; then command -p git -C / config --list >/dev/null || exit; fi
+echo finished"""
 _CHECK_SECONDS = 3
 PROBE_SECONDS = 10
 
@@ -184,13 +187,16 @@ class Sandbox:
     async def _probe(self) -> str:
         with _scratch(self._layout.store) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
             bait = folder / "bait"
-            bait.write_text("leaked\n")
-            _, output = await self._check(_PROBE, str(bait), str(listener.getsockname()[1]))
+            bait.write_text("private\n")
+            mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=False))
+            hidden = (path for path, how in mounts.items() if how == "hide" and within(path, [self._layout.root]))
+            secret = next(filter(os.path.isfile, hidden), str(bait))
+            _, output = await self._check(_PROBE, str(bait), str(listener.getsockname()[1]), secret)
             if not output.endswith(b"finished\n"):
-                return f"The sandbox did not start ({one_line(os.fsdecode(output))}). {self._backend.repair_advice}"
+                return f"The sandbox did not start ({one_line(os.fsdecode(output[-300:]), 300)}). {self._backend.repair_advice}"
             leaks = {
-                "read a private file": b"leaked" in output,
-                "write outside the workspace": bait.read_text() != "leaked\n",
+                "read a private file": b"leaked" in output.splitlines(),
+                "write outside the workspace": bait.read_text() != "private\n",
                 "connect to this machine": not self.settings.network and _was_reached(listener),
             }
         leaked = " and ".join(what for what, happened in leaks.items() if happened)

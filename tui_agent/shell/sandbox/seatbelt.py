@@ -8,7 +8,17 @@ from tui_agent.shell.sandbox.backend import Profile
 
 _BASE = """(version 1)
 (deny default)
-(allow process-exec process-fork sysctl-read file-read-metadata ipc-posix-sem ipc-posix-shm pseudo-tty)
+(allow process-exec process-fork file-read-metadata ipc-posix-sem ipc-posix-shm pseudo-tty)
+; Other sysctls and process information would show the environment of the user's processes, with their keys.
+(allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
+  (sysctl-name-prefix "sysctl.") (sysctl-name "kern.argmax") (sysctl-name "kern.boottime") (sysctl-name "kern.hostname")
+  (sysctl-name "kern.maxfilesperproc") (sysctl-name "kern.ngroups") (sysctl-name "kern.secure_kernel")
+  (sysctl-name "kern.usrstack64") (sysctl-name "kern.version") (sysctl-name "vm.loadavg"))
+(deny process-info*)
+; These two change a file through a read-only descriptor, and the default does not deny them.
+(deny system-fcntl (fcntl-command 80 110))
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx")
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
@@ -19,7 +29,9 @@ _BASE = """(version 1)
 _NETWORK = """(allow system-socket)
 (allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip))
-(allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd"))"""
+(allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd")
+  (global-name "com.apple.SecurityServer") (global-name "com.apple.ocspd") (global-name "com.apple.networkd")
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration"))"""
 _RULES = {
     "read": "(allow file-read* file-map-executable {0}) (deny file-write* {0})",
     "write": "(allow file-read* file-write* file-map-executable {0}) (deny file-write-unlink {1})",

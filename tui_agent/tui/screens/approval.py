@@ -38,8 +38,9 @@ class ApprovalScreen(Choice[Decision]):
 
     def pressed(self, key: str) -> None:
         handlers: dict[str, Callable[[], Awaitable[None]]] = {
-            "y": lambda: self._approve("workspace" if self._rehearsal else "none"),
-            "o": lambda: self._approve("none"),
+            "y": lambda: self._approve(self._confinement),
+            "o": lambda: self._approve("none", remember=True),
+            "s": lambda: self._approve("workspace", remember=True),
             "a": self._always,
             "e": self._edit,
             "r": self._rehearse,
@@ -55,6 +56,11 @@ class ApprovalScreen(Choice[Decision]):
     @property
     def _action(self) -> Action:
         return self._approval.action
+
+    @property
+    def _confinement(self) -> Confinement:
+        """Where `y` runs a command."""
+        return "workspace" if self._rehearsal else self._approval.suggested_confinement
 
     @property
     def _hunks(self) -> int:
@@ -127,12 +133,18 @@ class ApprovalScreen(Choice[Decision]):
 
     def _keys(self) -> dict[str, str]:
         action = self._action
-        keys = {"y": "approve" if self._approval.confinement == "none" else "run in the sandbox"}
-        if self._rehearsal:
-            keys = {"y": "run in the sandbox", "o": "run outside it"}
-        elif self._dropped:
+        keys = {"y": "approve"}
+        if action.command and self._confinement == "none":
+            keys = {"y": "run in your own shell"}
+            if action.fits_sandbox:
+                keys["s"] = "run in the sandbox"
+        elif action.command:
+            keys = {"y": "run in the sandbox"}
+            if self._approval.confinement == "none":
+                keys["o"] = "in your own shell"
+        if self._dropped:
             keys = {"y": f"write {self._hunks - len(self._dropped)} of {self._hunks} hunks"}
-        elif self._approval.offered_rules:
+        elif self._approval.offered_rules and not self._rehearsal:
             keys["a"] = "always…"
         if action.rehearse and not self._rehearsal and self._approval.confinement == "none":
             keys["r"] = "rehearse"
@@ -158,11 +170,12 @@ class ApprovalScreen(Choice[Decision]):
             return approval
         return await approval.revise(edit.with_hunks(set(range(edit.hunks)) - self._dropped))
 
-    async def _approve(self, confinement: Confinement) -> None:
+    async def _approve(self, confinement: Confinement, remember: bool = False) -> None:
         if self._dropped and len(self._dropped) == self._hunks:
             self.finish(Decision(False))
         else:
-            self.finish(Decision(True, action=(await self._chosen()).action, confinement=confinement))
+            action = (await self._chosen()).action
+            self.finish(Decision(True, action=action, confinement=confinement, remember_confinement=remember))
 
     async def _deny_with_note(self) -> None:
         if (note := await self._host.dialog(Form("What should the model know, or do instead?"))) is not None:
