@@ -15,7 +15,7 @@ from tui_agent.config.keys import saved_servers
 from tui_agent.config.load import Config, config_path, load
 from tui_agent.core.errors import AgentError, ModelError, describe
 from tui_agent.core.model import Channel, Reply, Request, ToolSpec, UserMessage
-from tui_agent.core.text import count, one_line, visible
+from tui_agent.core.text import count, one_line, size_text, visible
 from tui_agent.memory.memories import Memories
 from tui_agent.models.connect import connect
 from tui_agent.models.server.model import ServerModel
@@ -43,7 +43,7 @@ _TRIAL = Request(
 
 
 def doctor(root: Path, options: dict[str, Any], trust: bool, yes: bool) -> int:
-    """Print the checks, and give 1 if any failed. `yes` lets the built-in model download."""
+    """Print the checks, and give 1 if any failed. `yes` allows the downloads that they need."""
     report = _Checks(yes)
     try:
         report.config = config = load(root, options, trust)
@@ -153,6 +153,18 @@ def _judge_window(model: ServerModel) -> tuple[CheckStatus, str]:
 async def _check_sandbox(report: _Checks, config: Config) -> None:
     settings = config.settings
     sandbox = Sandbox(Workspace(config.root, settings.deny), settings.sandbox)
+    if download := await sandbox.upgrade():
+        try:
+            if report.yes:
+                await report.confirm(f"Download {download.title} ({size_text(await download.measure())})?")
+                with report.status:
+                    await sandbox.install(download, lambda text: report.stream("status", text))
+            else:
+                report.add(
+                    "", "warn", f"This machine's bubblewrap is missing or old. Add --yes to fetch {download.title}."
+                )
+        except AgentError as error:
+            report.add("", "warn", str(error))
     if problem := await sandbox.problem():
         report.add("sandbox", "fail" if settings.sandbox.required else "warn", problem)
     else:

@@ -27,7 +27,7 @@ Folder = Annotated[
 ModelOption = Annotated[str | None, Option("--model", "-m", metavar="NAME", help="provider/model, or local.")]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server; it gets the name as typed.")]
 TrustOption = Annotated[bool, Option("--trust", help="Load this folder's own config, tools, hooks and MCP servers.")]
-Yes = Annotated[bool, Option("--yes", help="Download the local model without asking.")]
+Yes = Annotated[bool, Option("--yes", help="Agree to downloads, such as the local model.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -59,6 +59,11 @@ def short_number(number: float) -> str:
     return f"{number / 1e3:.1f}k" if number < 999_950 else f"{number / 1e6:.1f}M"
 
 
+def size_text(size: float) -> str:
+    """`204 MB`, `2.8 GB`."""
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
 def duration(seconds: float) -> str:
     """`2ms`, `1.4s`, `3m05s`."""
     if seconds < 1:

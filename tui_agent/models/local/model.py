@@ -9,12 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tui_agent.config.load import Config
-from tui_agent.core.errors import ModelError
+from tui_agent.core.errors import AgentError, ModelError
 from tui_agent.core.model import Reply, Request, Stream
-from tui_agent.models.local.downloads import Download, LlamaCpp, Weights, size_text
+from tui_agent.core.text import size_text
 from tui_agent.models.local.llama import LlamaServer
+from tui_agent.models.local.weights import Weights
 from tui_agent.models.server.model import ServerModel
 from tui_agent.models.wire.dialects import Endpoint
+from tui_agent.store.downloads import CondaProgram, Download
 
 DEFAULT = "unsloth/Qwen3.5-4B-GGUF:Qwen3.5-4B-Q4_K_M.gguf"
 DEFAULT_SIZE = 2_740_000_000
@@ -53,8 +55,11 @@ class LocalModel(ServerModel):
             return self.endpoint
         await self._stop()
         on_path = shutil.which("llama-server")
-        parts = (Path(on_path) if on_path else LlamaCpp(), self._weights)
-        await self._download([part for part in parts if isinstance(part, Download) and not part.done], stream)
+        parts = (Path(on_path) if on_path else CondaProgram("llama.cpp", "llama-server"), self._weights)
+        try:
+            await self._download([part for part in parts if isinstance(part, Download) and not part.done], stream)
+        except AgentError as error:
+            raise ModelError(str(error)) from None
         program, weights = (part.path if isinstance(part, Download) else part for part in parts)
         stream("status", f"loading {weights.name}")
         self._process = await LlamaServer.start(program, weights, self._environment())

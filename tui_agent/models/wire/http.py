@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 PAGE_LIMIT = 64_000_000
 """The most bytes that are read of a response that is not a stream."""
+_LONGEST_PAUSE = 0.03
 _USAGE_SECONDS = 3  # how long usage may trail the finish reason
 _CLOSING_SECONDS = 0.1  # how long the body's end may trail the last event; reading it keeps the connection usable
 
@@ -159,7 +161,9 @@ async def _follow(
     response: "httpx2.Response", reader: EventReader, builder: ReplyBuilder, deadline: asyncio.Timeout, idle: float
 ) -> None:
     clock, size = asyncio.get_running_loop().time, 0
+    pacer = _Pacer()
     async for chunk in response.aiter_bytes():
+        had_to_wait = pacer.chunk_arrived()
         for event in reader.feed(chunk):
             builder.read(event)
         if reader.done or builder.closed:
@@ -170,8 +174,32 @@ async def _follow(
                 deadline.reschedule(when)
         elif reader.pinged and not size:
             builder.wait("The server is working on it")
+        await pacer.pause(wanted=had_to_wait and not builder.finished)
     for event in reader.end():
         builder.read(event)
+
+
+class _Pacer:
+    """Lets the tokens of a fast stream gather. Waking for each one would double the CPU time of a long reply."""
+
+    def __init__(self) -> None:
+        self._began = 0.0
+        self._waiting_since = time.monotonic()
+        self._just_paused = False
+
+    def chunk_arrived(self) -> bool:
+        """Whether we had read all there was, and waited only briefly for this chunk."""
+        now = time.monotonic()
+        self._began = self._began or now
+        return 0.0002 < now - self._waiting_since < 0.01 and not self._just_paused
+
+    async def pause(self, wanted: bool) -> None:
+        """Wait for at most 2% of the time that the reply has taken. A short reply is never delayed."""
+        elapsed = time.monotonic() - self._began
+        self._just_paused = wanted and elapsed > 0.1
+        if self._just_paused:
+            await asyncio.sleep(min(elapsed / 50, _LONGEST_PAUSE))
+        self._waiting_since = time.monotonic()
 
 
 def _make_client(

@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from tui_agent.shell.sandbox.layout import Mounts
+from tui_agent.store.downloads import Download
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -30,6 +31,9 @@ class Backend(Protocol):
     has_layers: bool
     leftover_mark: bytes
     """What it writes to its own stderr if the command left processes running, or b"" if we can see them ourselves."""
+
+    def download(self) -> Download | None:
+        """A newer build of `program` that we can fetch, if one would be allowed to run here."""
 
     def temp_folder(self) -> AbstractContextManager[str]:
         """The temporary folder of one command."""

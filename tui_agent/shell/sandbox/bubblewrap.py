@@ -1,11 +1,14 @@
 """The sandbox on Linux."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from tui_agent.shell.sandbox.backend import Profile
 from tui_agent.shell.sandbox.layout import within
+from tui_agent.store.downloads import CondaProgram
+
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 # This is process 1. The kernel ends all the others before it is seen to exit, so none can write after that.
 _FIRST_PROCESS = r'("$@") 2>&1; code=$?; set -- /proc/[0-9]*; [ $# -gt 1 ] && printf "\000" >&2; exit $code'
@@ -25,6 +28,13 @@ class Bubblewrap:
     )
     has_layers = True
     leftover_mark = b"\0"
+
+    def download(self) -> CondaProgram | None:
+        """Where AppArmor restricts namespaces, its profile lets only the system's own bubblewrap make them."""
+        with suppress(OSError):
+            if APPARMOR_SWITCH.read_text().strip() == "1":
+                return None
+        return CondaProgram("bubblewrap", self.program)
 
     def temp_folder(self) -> AbstractContextManager[str]:
         return nullcontext("/tmp")

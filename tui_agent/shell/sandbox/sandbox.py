@@ -24,6 +24,7 @@ from tui_agent.shell.sandbox.layer import layer_diff
 from tui_agent.shell.sandbox.layout import Layout, Mounts, within
 from tui_agent.shell.sandbox.seatbelt import Seatbelt
 from tui_agent.shell.sandbox.survey import Findings
+from tui_agent.store.downloads import Download, ShowProgress
 from tui_agent.store.folders import private
 from tui_agent.workspace.git import repository_top
 from tui_agent.workspace.paths import Workspace
@@ -94,6 +95,21 @@ class Sandbox:
             with suppress(OSError, ToolError):
                 self._overlay = await self._probe_overlay()
         return bool(self._overlay)
+
+    async def upgrade(self) -> Download | None:
+        """A download that would give this machine a sandbox, or rehearsals, if it lacks them."""
+        problem, download = await self.problem(), self._backend.download()
+        if not download or download.done:
+            return None
+        is_missing = problem == self._backend.install_advice
+        is_too_old = not problem and not await self.can_rehearse() and self._overlay is False
+        return download if is_missing or is_too_old else None
+
+    async def install(self, download: Download, report: ShowProgress) -> None:
+        """Fetch what `upgrade` gave, once it has been measured, and try the sandbox again."""
+        await download.fetch(report)
+        self._problem = self._overlay = None
+        await self.problem()
 
     async def history_is_private(self) -> bool:
         """Whether git's history holds, or is too large to be cleared of, a file that the sandbox hides."""
@@ -181,7 +197,10 @@ class Sandbox:
             return "The sandbox is turned off. Set `enabled = true` under `[sandbox]` in config.toml."
         if Path.home().resolve().is_relative_to(self.workspace.root):
             return "The workspace holds your whole home folder. Start in a project's folder."
-        self._program = self.workspace.program(self._backend.program) or ""
+        download = self._backend.download()
+        self._program = (
+            str(download.path) if download and download.done else self.workspace.program(self._backend.program) or ""
+        )
         return "" if self._program else self._backend.install_advice
 
     async def _probe(self) -> str:

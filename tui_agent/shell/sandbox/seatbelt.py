@@ -48,6 +48,9 @@ class Seatbelt:
     has_layers = False
     leftover_mark = b""
 
+    def download(self) -> None:
+        return None
+
     def temp_folder(self) -> AbstractContextManager[str]:
         return TemporaryDirectory(prefix="tui-agent-", dir="/private/tmp", ignore_cleanup_errors=True)
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from tui_agent.core.errors import AgentError
-from tui_agent.core.text import count, one_line, short_number
+from tui_agent.core.text import count, one_line, short_number, size_text
 from tui_agent.tui.flows.host import Host
 from tui_agent.tui.screens.dialog import Dialog, Form, Picker
 from tui_agent.tui.widgets.document import Pairs, Plain
@@ -11,12 +11,13 @@ from tui_agent.tui.widgets.document import Pairs, Plain
 
 async def permissions(app: Host, _: str) -> None:
     agent = app.agent
-    problem = await agent.project.sandbox.problem()
-    state = (
-        Plain(f"No sandbox, so every command asks. {problem}", "warning")
-        if problem
-        else Plain("The sandbox works.", "muted")
-    )
+    await _offer_sandbox(app)
+    if problem := await agent.project.sandbox.problem():
+        state = Plain(f"No sandbox, so every command asks. {problem}", "warning")
+    elif await agent.project.sandbox.can_rehearse():
+        state = Plain("The sandbox works, and commands can be rehearsed.", "muted")
+    else:
+        state = Plain("The sandbox works. Commands cannot be rehearsed here.", "muted")
     fixed = [(rule, "allow, from options or config", "") for rule in agent.project.settings.allow]
     fixed += [(rule, "deny, from options or config", "") for rule in agent.project.settings.deny]
     while agent.granted() or fixed:
@@ -30,6 +31,19 @@ async def permissions(app: Host, _: str) -> None:
             app.tell("That rule comes from an option or from config.toml: change it there.")
     advice = Plain("No rules yet. Add one with “always…” in an approval.")
     await app.dialog(Dialog("Permissions", [state, advice], {"escape": "close"}))
+
+
+async def _offer_sandbox(app: Host) -> None:
+    sandbox = app.agent.project.sandbox
+    if not (download := await sandbox.upgrade()):
+        return
+    lack = "is too old for rehearsals" if sandbox.works else "is missing, so every command asks"
+    question = Plain(f"This machine's bubblewrap {lack}. Download {download.title} into tui-agent's cache?")
+    if await app.dialog(Dialog("Get a sandbox?", [question], {"y": "download", "n": "not now"})) == "y":
+        app.tell(f"Downloading {size_text(await download.measure())}…")
+        await sandbox.install(download, lambda progress: None)
+        app.clear_notifications()
+        app.main.update()
 
 
 async def memory(app: Host, text: str) -> None:

@@ -6,9 +6,9 @@ from huggingface_hub import constants
 
 from tests.support.hub import DATA, HALF
 from tui_agent.config.load import load
-from tui_agent.core.errors import ModelError
+from tui_agent.core.errors import AgentError
 from tui_agent.models.connect import connect
-from tui_agent.models.local.downloads import Weights
+from tui_agent.models.local.weights import Weights
 
 NAME = "local/me/tiny:tiny.gguf"
 
@@ -37,7 +37,7 @@ async def test_it_asks_once_with_the_size_and_shows_progress(root, hub, broken_s
         return True
 
     for _ in range(2):
-        with pytest.raises(ModelError, match="could not serve"):
+        with pytest.raises(AgentError, match="could not serve"):
             await connect(load(root, {}), NAME, confirm).start(lambda channel, text: shown.append((channel, text)))
     assert (questions, hub.starts) == (["Download tiny.gguf from Hugging Face (2 MB)?"], [0])
     assert ("status", "█" * 20 + " 100% of 2 MB, tiny.gguf from Hugging Face") in shown
@@ -49,7 +49,7 @@ async def refuse(question):
 
 @pytest.mark.parametrize(("name", "confirm", "size"), [(NAME, refuse, "2 MB"), ("local", None, "2.7 GB")])
 async def test_nothing_is_downloaded_without_a_yes(root, home, hub, broken_server, name, confirm, size):
-    with pytest.raises(ModelError, match=f"{size}.*--yes"):
+    with pytest.raises(AgentError, match=f"{size}.*--yes"):
         await connect(load(root, {}), name, confirm).start(lambda *_: None)
     assert not hub.starts and not (home / "cache").exists()
 
@@ -59,7 +59,7 @@ async def test_nothing_is_downloaded_without_a_yes(root, home, hub, broken_serve
 )
 async def test_a_failed_download_is_never_taken_for_a_whole_one(hub, fault, then, starts):
     hub.fault = fault
-    with pytest.raises(ModelError, match="Could not fetch"):
+    with pytest.raises(AgentError, match="Could not fetch"):
         await fetch()
     assert not Weights("me/tiny", "tiny.gguf").done
     hub.fault = then
@@ -95,7 +95,7 @@ async def test_the_users_hub_settings_apply(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     assert (await fetch(), hub.tokens) == (DATA, [None, None])
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(ModelError, match="HF_HUB_OFFLINE"):
+    with pytest.raises(AgentError, match="HF_HUB_OFFLINE"):
         await fetch()
 
 
@@ -104,10 +104,10 @@ async def test_two_at_once_download_it_once(hub):
 
 
 async def test_an_unknown_file_or_a_missing_extra_is_explained(hub, monkeypatch):
-    with pytest.raises(ModelError, match=r"other\.gguf.*Check its name"):
+    with pytest.raises(AgentError, match=r"other\.gguf.*Check its name"):
         await Weights("me/tiny", "other.gguf").measure()
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(ModelError, match=r"\.\[local\]"):
+    with pytest.raises(AgentError, match=r"\.\[local\]"):
         await fetch()
 
 
@@ -119,7 +119,7 @@ async def test_the_server_gets_the_users_tuning_and_no_key(root, broken_server, 
     monkeypatch.setenv("LLAMA_ARG_HF_REPO", "other")
     monkeypatch.setenv("LLAMA_ARG_CTX_SIZE", tuned) if tuned else monkeypatch.delenv("LLAMA_ARG_CTX_SIZE", False)
     (root / "my model.gguf").touch()
-    with pytest.raises(ModelError, match=rf"context={context} key= hub=\."):
+    with pytest.raises(AgentError, match=rf"context={context} key= hub=\."):
         await connect(load(root, {"context_window": window}), "local/my model.gguf").start(lambda *_: None)
 
 
@@ -133,5 +133,5 @@ async def test_the_server_gets_the_users_tuning_and_no_key(root, broken_server, 
     ],
 )
 def test_a_bad_name_is_refused_at_once(root, name, words):
-    with pytest.raises(ModelError, match=words):
+    with pytest.raises(AgentError, match=words):
         connect(load(root, {}), name)
