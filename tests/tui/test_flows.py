@@ -44,12 +44,12 @@ async def test_an_always_rule_is_shown_kept_across_a_restart_and_revoked(use_app
     async with use_app(touch, "One.") as user:
         await user.say("go")
         await user.answer("Run this command?", "a", guarded=True)
-        await user.answer("shell(mkdir", "f")
+        await user.answer("sandbox(mkdir", "f")
         await user.sees("One.")
     assert [path.name for path in root.iterdir()] == ["my dir"]
     async with use_app(touch, "Two.", touch) as user:
         await user.finish("go")
-        await user.sees("by rule shell(mkdir")
+        await user.sees("by rule sandbox(mkdir")
         await user.say("/permissions")
         await user.answer("in this folder", "enter")
         await user.answer("No rules", "escape")
@@ -185,10 +185,10 @@ async def test_the_end_of_a_long_command_can_be_scrolled_to(use_app):
     async with use_app(call("shell", command="touch " + "x " * 1_500 + "LAST"), size=(80, 24)) as user:
         await user.say("go")
         await user.sees("Run this command?")
-        assert "LAST" not in user.text and "y approve" in user.text
+        assert "LAST" not in user.text and "y run in" in user.text
         await user.press("end")
         await user.sees("LAST")
-        assert "y approve" in user.text
+        assert "y run in" in user.text
 
 
 async def test_undoing_one_step_keeps_the_others_and_tells_the_model(use_app, root):
