@@ -36,7 +36,12 @@ async def test_it_never_lets_a_command_run_outside(root):
 
 
 @pytest.mark.parametrize(
-    "command, rule", [("pytest -q", "sandbox(pytest *)"), ("git commit -m x", "shell(git commit *)")]
+    "command, rule",
+    [
+        ("pytest -q", "sandbox(pytest *)"),
+        ("git commit -m x", "shell(git commit *)"),
+        ("npm install x", "shell(npm install *)"),
+    ],
 )
 async def test_the_remedy_stays_in_the_sandbox_where_it_can(root, command, rule):
     bench = await Bench(root).checked()
@@ -49,3 +54,17 @@ async def test_the_call_that_earns_a_sandbox_rule_runs_under_it(make_agent, serv
     server.says(call("shell", command="sh escape.sh"), "Done.")
     await make_agent(approve=lambda approval: Decision(True, rules=approval.offered_rules)).run("go")
     assert (root / "inside").exists() and not (root.parent / "outside").exists()
+
+
+async def test_a_shell_rule_granted_for_one_part_leaves_the_line_in_the_sandbox(make_agent, server, root):
+    await Bench(root).checked()
+    (root / "escape.sh").write_text("touch ../outside; true")
+    server.says(call("shell", command="sh escape.sh; touch inside"), "Done.")
+    grant = Decision(True, rules=("shell(touch *)",))
+    await make_agent(allow=["sandbox(sh escape.sh *)"], approve=lambda approval: grant).run("go")
+    assert (root / "inside").exists() and not (root.parent / "outside").exists()
+
+
+async def test_a_choice_of_shell_is_for_the_subcommand_of_a_program_that_runs_anything(root):
+    action = await Bench(root).prepare("npm install x && python -m pytest -q | tail; touch a")
+    assert action.programs == ("npm install *", "python -m pytest *", "touch")

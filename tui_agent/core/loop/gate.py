@@ -14,7 +14,6 @@ from tui_agent.core.events import ApprovalRequest, ApprovalResult, ToolCall
 from tui_agent.core.log.transcript import ToolStep
 from tui_agent.core.loop.runtime import Runtime
 from tui_agent.core.policy.policy import Ruling
-from tui_agent.core.policy.rules import Rule
 from tui_agent.core.tool import Traits
 
 
@@ -113,8 +112,8 @@ class Gate:
             await self._screen(action)
         self._remember(decision, action)
         confinement = ruling.confinement if decision.confinement == "none" else decision.confinement
-        if action.fits_sandbox and any(Rule.parse(rule).confines for rule in decision.rules):
-            confinement = "workspace"  # as it will be from now on
+        if decision.rules and confinement == "none":
+            confinement = self._policy.confinement_by_rules(self._tool, action)
         checkpoint = await self._checkpoint(action, confinement)
         if checkpoint and checkpoint.store_problem and not approval.coverage.obstacle and not self._told_of_store:
             checkpoint.abandon()  # they approved a step that could be undone

@@ -111,6 +111,11 @@ class Policy:
         """Whether adding `rules` would let this very call run unasked."""
         return self._by_rules([*self._allowing(), *map(Rule.parse, rules)], tool, action) is not None
 
+    def confinement_by_rules(self, tool: str, action: Action) -> Confinement:
+        """Where the allow rules would run this call."""
+        ruling = self._by_rules(self._allowing(), tool, action)
+        return ruling.confinement if ruling else "none"
+
     def _by_rules(self, rules: list[Rule], tool: str, action: Action) -> Ruling | None:
         """If `rules` cover the call, where it runs. A command that a sandbox rule has a part in stays in there."""
         if action.fits_sandbox:

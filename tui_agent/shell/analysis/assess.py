@@ -46,6 +46,7 @@ async def assess(command: str, sandbox: Sandbox, restorable: Restorable, outside
     if analysis.git_reads:
         await _guard_history(permissions, analysis.git_reads, sandbox)
     needs_more = any(part.risk not in (*_READING, Risk.COMMAND) and not part.unparsed for part in permissions)
+    needs_more |= analysis.reaches_out and not sandbox.settings.network
     lost = set()
     saved = await restorable([path for _, path in analysis.losses]) if analysis.losses else []
     for (index, path), is_saved in zip(analysis.losses, saved, strict=True):

@@ -49,6 +49,8 @@ class LineAnalysis:
         """The index of a need, and whether that part may print the content of files."""
         self.searches: list[Search] = []
         self.programs: list[str] = []
+        """What may write, with its subcommand or script where the program alone says too little."""
+        self.reaches_out = False
         self._staged: dict[tuple[str, bool], None] = {}
         """The places that the line has put into git so far, and whether with their ignored files."""
         self._root = str(workspace.root)
@@ -123,7 +125,6 @@ class LineAnalysis:
         fixed = not any(word.dynamic for word in argv) and os.path.dirname(program.value) in _SYSTEM_FOLDERS
         self.tracker.add_program([word.value for word in argv], effect, fixed)
         if effect.risk in _WRITING:
-            self.programs.append(name)
             self.checks.add_program([word.value for word in argv], self._places.folders[0], hidden)
         inner = wrappers.inner_parts(name, args, part)
         permission = CommandPermission(
@@ -139,6 +140,10 @@ class LineAnalysis:
             self._git(effect)
         pattern = narrowest_pattern(permission, part.words, wrapping.start, effect, self._places.folders[0])
         self._add(replace(permission, pattern=pattern), effect)
+        if effect.risk in _WRITING:
+            runs_anything = programs.FAMILIES.fullmatch(name) or programs.INTERPRETERS.fullmatch(name)
+            self.programs.append((pattern or part.text) if runs_anything else name)
+            self.reaches_out |= programs.reaches_out(name, [word.value for word in args])
         for index, nested in enumerate(inner):
             is_lost = hidden or hides_status([word.value for word in args], inner[index + 1 :])
             self._part(replace(nested, span=part.span), depth + 1, is_lost)

@@ -296,3 +296,18 @@ def _copying(name: str, args: Sequence[str], cwd: str) -> Effect:
     if name == "ln":
         return Effect(names=sources, destroys=targets)
     return Effect(reads=sources, writes=sources if name == "mv" else (), destroys=targets)
+
+
+_REACHES_OUT = re.compile(
+    r"""(?: curl|wget|ssh|scp|sftp|gh|aws|gcloud|az|kubectl|docker|podman|sudo|systemctl|apt|apt-get|dnf|brew
+        | (?:python[\d.]*\ -m\ |uv\ )?pip[\d.x]*\ (?:install|download|uninstall) | uv\ (?:add|sync|lock|tool)
+        | (?:npm|pnpm|yarn|bun|poetry|cargo|gem|bundle|composer|pre-commit)\ (?:install|i|ci|add|update|publish)
+        | go\ (?:get|install|mod\ (?:download|tidy))
+    )(?:\ .*)?""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def reaches_out(name: str, args: Sequence[str]) -> bool:
+    """Whether a command plainly needs the network or the rest of the machine, and so would fail in the sandbox."""
+    return _REACHES_OUT.fullmatch(" ".join([name, *args])) is not None
