@@ -212,7 +212,8 @@ class Sandbox:
             secret = next(filter(os.path.isfile, hidden), str(bait))
             _, output = await self._check(_PROBE, str(bait), str(listener.getsockname()[1]), secret)
             if not output.endswith(b"finished\n"):
-                return f"The sandbox did not start with {self._program} ({one_line(os.fsdecode(output[-300:]), 300)}). {self._backend.repair_advice}"
+                complaint = one_line(os.fsdecode(output[-300:]), 300)
+                return f"The sandbox did not start with {self._program} ({complaint}). {self._backend.repair_advice}"
             leaks = {
                 "read a private file": b"leaked" in output.splitlines(),
                 "write outside the workspace": bait.read_text() != "private\n",
