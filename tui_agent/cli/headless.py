@@ -47,8 +47,11 @@ def run_headless(task: str, options: Options, as_json: bool, plan: bool, yes: bo
     finish_imports()
     try:
         run = _HeadlessRun(Agent(**options, confirm=confirm if yes else None), options, as_json)
-        with redirect_stdout(sys.stderr):  # what a custom tool prints is no part of the answer
-            return asyncio.run(run.finish(task, plan))
+        # What a custom tool prints is no part of the answer.
+        with redirect_stdout(sys.stderr), asyncio.Runner() as runner:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # first, or asyncio would handle Ctrl+C
+                runner.get_loop().add_signal_handler(number, run.stop, number)
+            return runner.run(run.finish(task, plan))
     except (AgentError, OSError) as error:
         reason = f"{error} Or add --fork to work in a copy." if isinstance(error, InUse) else describe(error)
         if as_json:
@@ -68,8 +71,6 @@ class _HeadlessRun:
 
     async def finish(self, task: str, plan: bool) -> int:
         agent = self._agent
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, self._stop, number)
         if untrusted := agent.project.config.untrusted:
             say("This folder's own settings were not loaded; --trust loads them:", "warning")
             say("\n".join(f"  {line}" for line in untrusted), "muted")
@@ -115,11 +116,11 @@ class _HeadlessRun:
             if not isinstance(event, Fragment):
                 print(self._agent.project.config.redact(encode(event)), file=self._stdout, flush=True)
         except OSError:
-            self._stop(signal.SIGPIPE)
+            self.stop(signal.SIGPIPE)
         if isinstance(event, Result) and self._agent.save_problem:
             say(f"The conversation was not saved: {self._agent.save_problem}.", "error")
 
-    def _stop(self, number: int) -> None:
+    def stop(self, number: int) -> None:
         self._signal = self._signal or number
         self._agent.interrupt()
 
