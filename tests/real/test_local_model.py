@@ -1,5 +1,6 @@
 """The built-in model's install and serve path, with real llama.cpp and the tiny model."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -65,7 +66,8 @@ async def test_it_serves_behind_a_key_for_free_and_comes_back_after_a_crash(root
     assert model.endpoint.key not in " ".join(process.cmdline())
 
     process.kill()
-    process.wait()
+    await asyncio.to_thread(process.wait)
+    await asyncio.sleep(0.1)  # for the exit to be noticed
     await model.start(quiet)
     assert (await model.reply(REQUEST, quiet)).text
     running = set(psutil.Process().children())
@@ -75,7 +77,7 @@ async def test_it_serves_behind_a_key_for_free_and_comes_back_after_a_crash(root
 
 def test_the_server_dies_when_we_are_killed(root, name, on_path):
     code = (
-        "import asyncio, pathlib, sys; from tui_agent.store.config import load\n"
+        "import asyncio, pathlib, sys; from tui_agent.config.load import load\n"
         "from tui_agent.models.connect import connect\n"
         "model = connect(load(pathlib.Path(), {}), sys.argv[1]); asyncio.run(model.start(lambda *_: None))\n"
         "print(flush=True); input()"

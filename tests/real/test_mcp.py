@@ -35,7 +35,7 @@ async def test_everything(tools):
     assert (await run(tools["everything__echo"], message="héllo 中文")).text == "Echo: héllo 中文"
     assert "5" in (await run(tools["everything__get-sum"], a=2, b=3)).text
     assert (await run(tools["everything__get-sum"], a="two")).failed
-    assert "image left out" in (await run(tools["everything__get-tiny-image"])).text
+    assert (await run(tools["everything__get-tiny-image"])).media[0].media_type == "image/png"
     assert "](demo://" in (await run(tools["everything__get-resource-links"], count=1)).text
     environment = json.loads((await run(tools["everything__get-env"])).text)
     assert environment["COLOUR"] == "red" and "TUI_AGENT_HOME" not in environment

@@ -7,7 +7,8 @@ import shlex
 import signal
 import stat
 import sys
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 from tui_agent.agent.agent import Agent
@@ -48,9 +49,7 @@ def run_headless(task: str, options: Options, as_json: bool, plan: bool, yes: bo
     try:
         run = _HeadlessRun(Agent(**options, confirm=confirm if yes else None), options, as_json)
         # What a custom tool prints is no part of the answer.
-        with redirect_stdout(sys.stderr), asyncio.Runner() as runner:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # first, or asyncio would handle Ctrl+C
-                runner.get_loop().add_signal_handler(number, run.stop, number)
+        with redirect_stdout(sys.stderr), asyncio.Runner() as runner, _on_signals(runner.get_loop(), run.stop):
             return runner.run(run.finish(task, plan))
     except (AgentError, OSError) as error:
         reason = f"{error} Or add --fork to work in a copy." if isinstance(error, InUse) else describe(error)
@@ -123,6 +122,20 @@ class _HeadlessRun:
     def stop(self, number: int) -> None:
         self._signal = self._signal or number
         self._agent.interrupt()
+
+
+@contextmanager
+def _on_signals(loop: asyncio.AbstractEventLoop, stop: Callable[[int], None]) -> Iterator[None]:
+    """Handle signals for just as long as the loop runs. asyncio's own handling, before or after, prints tracebacks."""
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    for number in numbers:
+        loop.add_signal_handler(number, stop, number)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _input_waits() -> bool:

@@ -135,7 +135,9 @@ class Process:
     async def stop(self, grace: float = _GRACE) -> int:
         """End it and all that it started, and say how many processes that was. What it printed can still be read."""
         try:
-            return await self._tree.stop(self._popen.pid, grace)
+            stopped = await self._tree.stop(self._popen.pid, grace)
+            await self.wait(timeout=1)  # until it is reaped
+            return stopped
         finally:
             self._close_pipes()
 
