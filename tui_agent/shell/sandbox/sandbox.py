@@ -207,10 +207,10 @@ class Sandbox:
         with _scratch(self._layout.store) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
             bait = folder / "bait"
             bait.write_text("private\n")
-            mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=False))
+            mounts = await self._mounts(writable=False)
             hidden = (path for path, how in mounts.items() if how == "hide" and within(path, [self._layout.root]))
             secret = next(filter(os.path.isfile, hidden), str(bait))
-            _, output = await self._check(_PROBE, str(bait), str(listener.getsockname()[1]), secret)
+            _, output = await self._check(mounts, _PROBE, str(bait), str(listener.getsockname()[1]), secret)
             if not output.endswith(b"finished\n"):
                 complaint = one_line(os.fsdecode(output[-300:]), 300)
                 return f"The sandbox did not start with {self._program} ({complaint}). {self._backend.repair_advice}"
@@ -225,7 +225,8 @@ class Sandbox:
     async def _probe_overlay(self) -> bool:
         with self._layer() as layer:
             private(Path(self._layout.cache))
-            return (await self._check("true", layer=layer))[0].code == 0
+            ended, _ = await self._check(await self._mounts(writable=True), "true", layer=layer)
+            return ended.code == 0
 
     async def _read(self, script: str, *args: str) -> bytes | None:
         """The output of a script of our own that only reads, or None if it failed. It is confined if it can be."""
@@ -233,15 +234,18 @@ class Sandbox:
         argv, env = [self.workspace.bash, "-c", script, "bash", *args], unattended(os.environ)
         env["PATH"] = os.pathsep.join(self.workspace.program_folders())
         if self.works and not self.repository_is_above():
-            mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=False))
+            mounts = await self._mounts(writable=False)
             ended = (await self._start(Invocation(argv, env, _CHECK_SECONDS, chunks.append), mounts)).exit
         else:
             ended = await run_process(Program(argv, env), _CHECK_SECONDS, chunks.append)
         return b"".join(chunks) if ended.code == 0 else None
 
-    async def _check(self, script: str, *args: str, layer: Path | None = None) -> tuple[Exit, bytes]:
+    async def _mounts(self, writable: bool) -> Mounts:
+        """The mounts for a script of our own."""
+        return await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable))
+
+    async def _check(self, mounts: Mounts, script: str, *args: str, layer: Path | None = None) -> tuple[Exit, bytes]:
         """Run a test of our own under the real profile."""
-        mounts = await asyncio.to_thread(lambda: self._layout.mounts(self._layout.survey(), writable=bool(layer)))
         chunks: list[bytes] = []
         argv = ["bash", "-c", script, "bash", *args]
         ended = await self._start(Invocation(argv, unattended(os.environ), PROBE_SECONDS, chunks.append), mounts, layer)
